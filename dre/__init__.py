@@ -1,0 +1,29 @@
+"""Covariate shift from end to end: density ratios, label-free scores and importance-weighted retraining."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from dre.errors import InputError as InputError
+    from dre.errors import NoOverlapError as NoOverlapError
+    from dre.roles import Roles as Roles
+
+# Names load on first use, so that the command line starts without NumPy.
+_HOMES = {
+    "InputError": "errors",
+    "NoOverlapError": "errors",
+    "Roles": "roles",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dre' has no attribute {name!r}")
+    return getattr(import_module(f"dre.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""From weights to decisions: scores, training and prediction intervals."""

@@ -1,0 +1,1 @@
+"""Models of the log-ratio, shared by the methods."""

@@ -1,0 +1,1 @@
+"""Whether the data have shifted, where, and whether weights can mend it."""
