@@ -1,0 +1,117 @@
+"""The record of one run, from which the summary, the report and the MLflow runs are made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dre.decisions import Choice, Estimate
+    from dre.features import Schema
+    from dre.ratio.results import RatioFit
+    from dre.shift.diagnosis import Diagnosis
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One set of weights, and how a model trained on them in full does on the target.
+
+    Attributes:
+        name: A method, "selected" for the selected weights, or "none" for no weights.
+        score: The weights' CD-CV score; lower is better.
+        effective_size: How many equally weighted rows the weights are worth.
+        seconds: Time spent finding the weights.
+        estimate: The model's target score, without target labels. None when no model is trained.
+        real: Its score on the target rows that have a label. None without such rows.
+    """
+
+    name: str
+    score: float
+    effective_size: float
+    seconds: float
+    estimate: Estimate | None = None
+    real: float | None = None
+
+
+@dataclass(frozen=True)
+class Training:
+    """How the run's own model was trained.
+
+    Attributes:
+        model: "lightgbm", "linear" or an import path.
+        choice: How much of the weights it uses, with which parameters, and why.
+        rows: Labelled source rows. The final model is fitted on them all.
+        held_out: How many of them were kept out of the choice, for the estimate.
+        forward: Whether those were the latest rows rather than random ones.
+    """
+
+    model: str
+    choice: Choice
+    rows: int
+    held_out: int
+    forward: bool
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """Whether the run's predictor takes the champion's place. The ratio always does.
+
+    Attributes:
+        promoted: True if the new predictor is served from now on.
+        reason: One sentence.
+        rows: Labelled rows on which the two were compared; 0 if they were not.
+        gain: The champion's mean loss less the new predictor's, weighted to the target.
+        standard_error: The noise in that gain.
+        kept: The target score to expect of the champion's predictor, if it stays and can be judged.
+    """
+
+    promoted: bool
+    reason: str
+    rows: int = 0
+    gain: float | None = None
+    standard_error: float | None = None
+    kept: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that a run found. With no overlap, every field that has a default keeps it, but for `run_id` and `notes`.
+
+    Attributes:
+        name: The name of the experiment and of the registered model.
+        source: Where the source came from, without any password.
+        target: The same for the target.
+        schema: How each column was read. `schema.roles.label` is the label.
+        task: "regression" or "classification".
+        metric: The key in `METRICS` of every estimate and real score here.
+        fit: The weights.
+        comparisons: Each method, then "selected", then "none".
+        estimate: The target score to expect of the run's model, or of the prediction column.
+        real: That model's score on the target rows that have a label.
+        target_labels: How many target rows have one.
+        training: None when the run only judges a prediction column.
+        promotion: None when nothing was trained.
+        notes: Sentences about the labels and the estimate. Those about the shift are in `diagnosis.notes`.
+        run_id: The parent MLflow run.
+        version: The registered model's version.
+    """
+
+    name: str
+    source: str
+    target: str
+    source_rows: int
+    target_rows: int
+    schema: Schema
+    diagnosis: Diagnosis
+    task: str
+    metric: str
+    fit: RatioFit | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    estimate: Estimate | None = None
+    real: float | None = None
+    target_labels: int = 0
+    training: Training | None = None
+    promotion: Promotion | None = None
+    notes: tuple[str, ...] = ()
+    run_id: str | None = None
+    version: int | None = None
