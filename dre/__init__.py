@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from dre.decisions import Estimate as Estimate
+    from dre.decisions import ImportanceWeighted as ImportanceWeighted
+    from dre.decisions import estimate_performance as estimate_performance
     from dre.errors import InputError as InputError
     from dre.errors import NoOverlapError as NoOverlapError
     from dre.roles import Roles as Roles
 
 # Names load on first use, so that the command line starts without NumPy.
 _HOMES = {
+    "Estimate": "decisions",
+    "ImportanceWeighted": "decisions",
+    "estimate_performance": "decisions",
     "InputError": "errors",
     "NoOverlapError": "errors",
     "Roles": "roles",

@@ -1,0 +1,264 @@
+"""The metrics. Each is a score for every row, whose weighted mean is the metric.
+
+For a plain mean, such as the MAE, that score is the row's loss. For the others it is the metric plus the row's
+influence on it: the first-order change when the row's weight grows. So one estimator and one variance serve them all.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dre.decisions.labels import Task, as_labels, numbers, plain
+from dre.decisions.predictions import Predictions, codes
+from dre.errors import InputError
+
+# As in scikit-learn, so that a certain and wrong prediction costs much but not infinity.
+SMALLEST_PROBABILITY = np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Labels beside predictions, as numbers: a class is its place among `classes` of them."""
+
+    actual: np.ndarray
+    predicted: np.ndarray
+    probabilities: np.ndarray
+    classes: int
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.actual[rows], self.predicted[rows], self.probabilities[rows], self.classes)
+
+    def supposing(self, label: int) -> Self:
+        """The same predictions, had every row been of this class."""
+        return replace(self, actual=np.full(len(self.predicted), label))
+
+    @property
+    def known(self) -> np.ndarray:
+        return self.actual >= 0 if self.classes else ~np.isnan(self.actual)
+
+
+RowScores = Callable[[Answers], np.ndarray]
+
+
+class UndefinedMetricError(InputError):
+    """These labels cannot give this metric."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One way to score predictions.
+
+    Attributes:
+        around: Given answers and weights, the function that scores any rows by their effect on that sample's metric.
+    """
+
+    name: str
+    title: str
+    task: Task
+    higher_is_better: bool
+    bounds: tuple[float, float]
+    around: Callable[[Answers, np.ndarray], RowScores]
+    needs_probabilities: bool = False
+
+    def value(self, answers: Answers, weights: np.ndarray) -> float:
+        mean = np.average(self.around(answers, weights)(answers), weights=weights)
+        return float(np.clip(mean, *self.bounds))
+
+    def read(self, *samples: tuple[ArrayLike | None, Predictions]) -> list[Answers]:
+        """Each pair of labels and predictions as answers, over the same classes. Labels may be missing."""
+        labels = [as_labels(np.full(len(said), np.nan) if y is None else y, len(said)) for y, said in samples]
+        outputs = [said for _, said in samples]
+        if self.needs_probabilities and any(said.probabilities is None for said in outputs):
+            raise InputError(f"The {self.title} needs probabilities, and there are none. Use accuracy or f1.")
+        if self.task == "regression":
+            return [_numeric(y, said) for y, said in zip(labels, outputs, strict=True)]
+        classes = _classes(labels, outputs)
+        return [_coded(y, said.with_classes(classes), classes) for y, said in zip(labels, outputs, strict=True)]
+
+
+def _numeric(labels: pd.Series, said: Predictions) -> Answers:
+    actual = np.full(len(labels), np.nan)
+    actual[labels.notna()] = numbers(labels.dropna())
+    return Answers(actual, numbers(said.values, "predictions"), np.empty((len(said), 0)), 0)
+
+
+def _coded(labels: pd.Series, said: Predictions, classes: np.ndarray) -> Answers:
+    actual = np.full(len(labels), -1)
+    actual[labels.notna()] = codes(plain(labels.dropna()), classes)
+    probabilities = np.empty((len(said), 0)) if said.probabilities is None else said.probabilities
+    return Answers(actual, codes(said.values, classes), probabilities, len(classes))
+
+
+def _classes(labels: Sequence[pd.Series], outputs: Sequence[Predictions]) -> np.ndarray:
+    """The model's classes in its order, then any that only the labels or the predictions show."""
+    declared = [name for said in outputs if said.classes is not None for name in said.classes.tolist()]
+    predicted = [name for said in outputs for name in pd.unique(said.values).tolist()]
+    actual = [pd.unique(plain(y.dropna())).tolist() for y in labels]
+    shown = predicted + [name for names in actual for name in names]
+    said = set(predicted + declared)
+    for names in actual:
+        if names and said.isdisjoint(names) and (declared or len(said) > 1):
+            raise InputError(
+                f"The labels, such as {names[0]!r}, share no class with the predictions, such as {predicted[0]!r}. "
+                "Write both the same way, or use a regression metric."
+            )
+    ordered = sorted(set(shown), key=lambda name: (isinstance(name, str), name))
+    return np.array(list(dict.fromkeys(declared + ordered)), dtype=object)
+
+
+def _mean_of(loss: RowScores) -> Callable[[Answers, np.ndarray], RowScores]:
+    return lambda answers, weights: loss
+
+
+def absolute_error(rows: Answers) -> np.ndarray:
+    return np.abs(rows.actual - rows.predicted)
+
+
+def squared_error(rows: Answers) -> np.ndarray:
+    return (rows.actual - rows.predicted) ** 2
+
+
+def correct(rows: Answers) -> np.ndarray:
+    return (rows.actual == rows.predicted).astype(float)
+
+
+def _chance(rows: Answers) -> np.ndarray:
+    return rows.probabilities[np.arange(len(rows.actual)), rows.actual]
+
+
+def log_loss(rows: Answers) -> np.ndarray:
+    return -np.log(_chance(rows).clip(SMALLEST_PROBABILITY))
+
+
+def brier(rows: Answers) -> np.ndarray:
+    total = 1 - 2 * _chance(rows) + (rows.probabilities**2).sum(axis=1)
+    return total / 2 if rows.classes <= 2 else total
+
+
+def _rmse(answers: Answers, weights: np.ndarray) -> RowScores:
+    root = np.sqrt(np.average(squared_error(answers), weights=weights))
+    return (lambda rows: (root + squared_error(rows) / root) / 2) if root else absolute_error
+
+
+def _r2(answers: Answers, weights: np.ndarray) -> RowScores:
+    if np.ptp(answers.actual[weights > 0]) == 0:
+        raise UndefinedMetricError("R² needs labels that vary, and these are all the same. Use mae or rmse.")
+    centre = np.average(answers.actual, weights=weights)
+    variance = np.average((answers.actual - centre) ** 2, weights=weights)
+    left = np.average(squared_error(answers), weights=weights) / variance
+    return lambda rows: 1 - left - (squared_error(rows) - left * (rows.actual - centre) ** 2) / variance
+
+
+def _judged(answers: Answers, present: np.ndarray) -> np.ndarray:
+    """Of two classes, the positive one; of more, those present, which count equally."""
+    return np.array([answers.classes - 1]) if answers.classes <= 2 else np.flatnonzero(present)
+
+
+def _hits_over(recalled: float, answers: Answers, weights: np.ndarray) -> RowScores:
+    """A class's hits over a mix of its actual and its predicted rows: recall at 1, precision at 0, F1 at one half."""
+    share = partial(np.bincount, minlength=answers.classes)
+    weights = weights / weights.sum()
+    actual, predicted = share(answers.actual, weights), share(answers.predicted, weights)
+    size = recalled * actual + (1 - recalled) * predicted
+    judged = _judged(answers, actual + predicted > 0)
+    # A class with nothing to divide by scores 0, as in scikit-learn.
+    pull = np.zeros(answers.classes)
+    pull[judged] = np.divide(1, size * len(judged), out=np.zeros_like(size), where=size > 0)[judged]
+    part = share(answers.actual, weights * correct(answers)) * pull
+    cost = part * len(judged) * pull
+
+    def scores(rows: Answers) -> np.ndarray:
+        lost = recalled * cost[rows.actual] + (1 - recalled) * cost[rows.predicted]
+        return part.sum() + correct(rows) * pull[rows.actual] - lost
+
+    return scores
+
+
+def _share_below(values: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The weighted share of `values` below a point, with ties counting half."""
+    levels, place = np.unique(values, return_inverse=True)
+    below = np.append(0, np.bincount(place, weights).cumsum()) / weights.sum()
+
+    def share(points: np.ndarray) -> np.ndarray:
+        # Searching in order is several times faster on a large table.
+        distinct, back = np.unique(points, return_inverse=True)
+        return (below[levels.searchsorted(distinct)] + below[levels.searchsorted(distinct, "right")])[back] / 2
+
+    return share
+
+
+def _one_against_rest(label: int, answers: Answers, weights: np.ndarray) -> RowScores:
+    chance, positive = answers.probabilities[:, label], answers.actual == label
+    rate = np.average(positive, weights=weights)
+    positives, negatives = (_share_below(chance[side], weights[side]) for side in (positive, ~positive))
+    area = np.average(negatives(chance[positive]), weights=weights[positive])
+
+    def scores(rows: Answers) -> np.ndarray:
+        said, is_positive = rows.probabilities[:, label], rows.actual == label
+        influence = np.empty(len(said))
+        influence[is_positive] = (negatives(said[is_positive]) - area) / rate
+        influence[~is_positive] = (1 - positives(said[~is_positive]) - area) / (1 - rate)
+        return area + influence
+
+    return scores
+
+
+def _roc_auc(answers: Answers, weights: np.ndarray) -> RowScores:
+    present = np.bincount(answers.actual, weights, answers.classes) > 0
+    if present.sum() < 2:
+        raise UndefinedMetricError("The ROC AUC needs labels of two classes, and these are all of one. Use accuracy.")
+    parts = [_one_against_rest(label, answers, weights) for label in _judged(answers, present)]
+    return lambda rows: np.mean([part(rows) for part in parts], axis=0)
+
+
+_POSITIVE, _SHARE = (0.0, np.inf), (0.0, 1.0)
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("mae", "MAE", "regression", False, _POSITIVE, _mean_of(absolute_error)),
+        Metric("rmse", "RMSE", "regression", False, _POSITIVE, _rmse),
+        Metric("r2", "R²", "regression", True, (-np.inf, 1.0), _r2),
+        Metric("accuracy", "accuracy", "classification", True, _SHARE, _mean_of(correct)),
+        Metric("log_loss", "log loss", "classification", False, _POSITIVE, _mean_of(log_loss), True),
+        Metric("brier", "Brier score", "classification", False, (0.0, 2.0), _mean_of(brier), True),
+        Metric("roc_auc", "ROC AUC", "classification", True, _SHARE, _roc_auc, True),
+        Metric("precision", "precision", "classification", True, _SHARE, partial(_hits_over, 0.0)),
+        Metric("recall", "recall", "classification", True, _SHARE, partial(_hits_over, 1.0)),
+        Metric("f1", "F1", "classification", True, _SHARE, partial(_hits_over, 0.5)),
+    )
+}
+
+
+def find_metric(name: str) -> Metric:
+    if name not in METRICS:
+        raise InputError(f"There is no metric {name!r}. Choose one of {', '.join(METRICS)}.")
+    return METRICS[name]
+
+
+def row_scores(
+    metric: str, labels: ArrayLike, predictions: Predictions, weights: ArrayLike | None = None
+) -> np.ndarray:
+    """A score for each row, NaN without a label, whose weighted mean is the metric. Negated or not, it is a loss."""
+    chosen = find_metric(metric)
+    (answers,) = chosen.read((labels, predictions))
+    known = answers.known
+    weight = np.ones(len(known)) if weights is None else np.asarray(weights, float)
+    if not weight[known].sum() > 0:
+        raise UndefinedMetricError("No row has both a label and a weight, so there is nothing to score.")
+    scores = np.full(len(known), np.nan)
+    answers = answers.take(known)
+    scores[known] = chosen.around(answers, weight[known])(answers)
+    return scores
+
+
+def score(metric: str, labels: ArrayLike, predictions: Predictions, weights: ArrayLike | None = None) -> float:
+    """The metric over the rows that have a label."""
+    scores = row_scores(metric, labels, predictions, weights)
+    known = ~np.isnan(scores)
+    mean = np.average(scores[known], weights=None if weights is None else np.asarray(weights, float)[known])
+    return float(np.clip(mean, *METRICS[metric].bounds))
