@@ -1,0 +1,50 @@
+"""Whether rows of one period are more alike than rows of different periods."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from dre.features.columns import Pair
+from dre.features.periods import period_starts
+
+# Enough rows to see any clumping that matters.
+MAX_ROWS = 20_000
+# The chance that independent rows are taken for clumped ones, over all columns.
+FALSE_ALARM = 1e-4
+# A mean whose variance the clumps raise by less than this is as good as one of independent rows.
+MIN_INFLATION = 1.5
+
+
+def clump_by_time(times: Pair, columns: list[Pair]) -> bool:
+    for side, seconds in enumerate(times):
+        rows = np.flatnonzero(~np.isnan(seconds))
+        if len(rows) > MAX_ROWS:
+            rows = np.random.default_rng(0).choice(rows, MAX_ROWS, replace=False)
+        starts = period_starts(seconds[rows])
+        if starts is not None and _differ(starts, (pair[side][rows] for pair in columns), len(columns)):
+            return True
+    return False
+
+
+def _differ(periods: np.ndarray, columns: Iterable[np.ndarray], count: int) -> bool:
+    """An analysis of variance of each column by period. Halving a column at its median makes units and tails moot."""
+    codes = pd.factorize(periods)[0]
+    sizes = np.bincount(codes)
+    between_df, within_df = len(sizes) - 1, len(codes) - len(sizes)
+    for values in columns:
+        filled = values[~np.isnan(values)]
+        if not len(filled) or not within_df:
+            continue
+        middle = np.median(filled)
+        high = max(values > middle, values >= middle, key=np.var)
+        # The F distribution does not hold for a flag that is hardly ever set.
+        if min(high.mean(), 1 - high.mean()) < 0.05:
+            continue
+        between = (np.bincount(codes, high - high.mean()) ** 2 / sizes).sum()
+        within = max(high.var() * len(high) - between, 1e-12)
+        ratio = between / between_df / (within / within_df)
+        if ratio > MIN_INFLATION and fdtrc(between_df, within_df, ratio) < FALSE_ALARM / count:
+            return True
+    return False

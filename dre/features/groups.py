@@ -1,0 +1,46 @@
+"""Each sample's weights, groups and clock, from the roles."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dre.features.columns import Pair
+from dre.features.frames import as_frame, find_column
+from dre.features.periods import comes_later, period_starts
+from dre.features.role_columns import read_key, read_times, read_weight
+from dre.features.schema import Schema
+from dre.folds import FOLDS, Sampling
+
+
+def sampling(source: Any, target: Any, schema: Schema) -> tuple[Sampling, Sampling]:
+    """How the source and the target were sampled. A group that both have has one code."""
+    source, target, roles = as_frame(source), as_frame(target), schema.roles
+    shared: list[pd.Series] = [pd.Series(np.full(len(frame), np.nan)) for frame in (source, target)]
+    clock: Pair | tuple[None, None] = (None, None)
+    if schema.time is not None:
+        times, in_seconds = read_times(source, target, schema.time)
+        if roles.time is not None or comes_later(times):
+            clock = times if _fills_folds(times[0]) else clock
+        if schema.by_period:
+            starts = [period_starts(side) if in_seconds else side if _fills_folds(side) else None for side in times]
+            shared = [alone if own is None else pd.Series(own) for own, alone in zip(starts, shared, strict=True)]
+    if roles.group is not None:
+        # A target without the column is taken as independent rows.
+        shared = [
+            read_key(frame, roles.group)
+            if find_column(frame, roles.group)
+            else pd.Series(index=frame.index, dtype="str")
+            for frame in (source, target)
+        ]
+    codes, groups = pd.factorize(pd.concat(shared))
+    alone = codes < 0
+    codes[alone] = len(groups) + np.arange(alone.sum())
+    return (
+        Sampling(read_weight(source, roles.source_weight, "the source"), codes[: len(source)], clock[0]),
+        Sampling(read_weight(target, roles.target_weight, "the target"), codes[len(source) :], clock[1]),
+    )
+
+
+def _fills_folds(times: np.ndarray) -> bool:
+    return len(pd.unique(times[~np.isnan(times)])) >= FOLDS

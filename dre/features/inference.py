@@ -1,0 +1,103 @@
+"""Decide each column's kind and use."""
+
+import numpy as np
+import pandas as pd
+
+from dre.errors import InputError
+from dre.features.cells import Cells
+from dre.features.columns import Column, Pair, common_kind, learn_category, learn_measure
+from dre.features.dependence import clump_by_time
+from dre.features.frames import match_names, origin
+from dre.features.identifiers import identifier, unique_text
+from dre.features.naming import absent_feature, non_features
+from dre.features.periods import calendar_unit, comes_later, period_markers
+from dre.features.role_columns import read_times
+from dre.roles import Kind, Roles
+
+
+def infer_columns(source: pd.DataFrame, target: pd.DataFrame, roles: Roles) -> tuple[list[Column], str | None, bool]:
+    """The columns, the time column, and whether rows are grouped by its periods."""
+    reasons = non_features(source, roles)
+    in_target = match_names(source.columns, target.columns)
+    columns: dict[str, Column] = {}
+    values: dict[str, Pair] = {}
+    for name in source.columns:
+        cells = Cells(source[name], name, origin(source, "the source"))
+        if name in reasons:
+            absent = name in roles.ignore and name not in in_target
+            columns[name] = Column(name, _stored_kind(cells), "none", "only in the source" if absent else reasons[name])
+        elif name in in_target:
+            other = Cells(target[in_target[name]], in_target[name], origin(target, "the target"))
+            columns[name], pair = _learn(name, cells, other, roles)
+            if pair is not None:
+                values[name] = pair
+        else:
+            cure = "If it is the label, say so (--label); otherwise add it there, or leave it out (--ignore)."
+            raise absent_feature(name, target, "the target", list(source.columns), cure)
+
+    time, times = _clock(source, target, roles, columns, values)
+    units = {
+        name: unit
+        for name, column in columns.items()
+        if column.use == "both" and (unit := calendar_unit(column, values[name]))
+    }
+    for name in period_markers(units, values, later=bool(units) and times is not None and comes_later(times)):
+        columns[name] = columns[name].limited("model", "a calendar column: it only tells the periods apart")
+
+    clumped = roles.time is not None
+    if time is not None and times is not None and not clumped:
+        others = [values[name] for name in values if name != time and columns[name].use in ("both", "ratio")]
+        clumped = clump_by_time(times, others)
+        if clumped and columns[time].use == "both" and not _chosen(time, roles):
+            columns[time] = columns[time].limited("none", "the time column: rows come in clumps by it")
+    if all(column.use == "none" for column in columns.values()):
+        why = "; ".join(f"{column.name!r} is {column.reason}" for column in list(columns.values())[:8])
+        raise InputError(f"No column of {origin(source, 'the source')} is left as a feature: {why}.")
+    return list(columns.values()), time, clumped
+
+
+def _chosen(name: str, roles: Roles) -> bool:
+    """Whether the user asked for this feature, so that no guess may set it aside."""
+    return name in (*roles.features, *roles.model_only, *roles.ratio_only)
+
+
+def _stored_kind(cells: Cells) -> Kind:
+    """The kind of a column that is no feature, and so must not be refused for its cells."""
+    try:
+        return cells.kind() or "number"
+    except InputError:
+        return "category"
+
+
+def _learn(name: str, source: Cells, target: Cells, roles: Roles) -> tuple[Column, Pair | None]:
+    kind = roles.kinds.get(name) or common_kind(source, target)
+    trusted = _chosen(name, roles) or roles.kinds.get(name) in ("number", "category")
+    if kind == "category" and not trusted and (reason := unique_text(source, target)):
+        return Column(name, kind, "none", reason), None
+    column, values = (
+        learn_category(name, source, target) if kind == "category" else learn_measure(name, kind, source, target)
+    )
+    first = values[0][0]
+    if np.isnan(first) and all(np.isnan(side).all() for side in values):
+        return column.limited("none", "empty in both samples"), None
+    if all((side == first).all() for side in values):
+        return column.limited("none", "constant in both samples"), None
+    if name in roles.model_only:
+        return column.limited("model", "for the model only, as asked"), values
+    if name in roles.ratio_only:
+        return column.limited("ratio", "for the ratio only, as asked"), values
+    if not trusted and (reason := identifier(column, values)):
+        return column.limited("none", reason), values
+    return column, values
+
+
+def _clock(
+    source: pd.DataFrame, target: pd.DataFrame, roles: Roles, columns: dict[str, Column], values: dict[str, Pair]
+) -> tuple[str | None, Pair | None]:
+    """The time column, named or the only one there is, and its values."""
+    if roles.time is not None:
+        return roles.time, read_times(source, target, roles.time)[0]
+    dates = [name for name in values if columns[name].kind == "date"]
+    # A stamp that is the same on all of a file's rows is no clock, and does not hide the real one.
+    dates = [name for name in dates if np.fmax.reduce(values[name][0]) > np.fmin.reduce(values[name][0])]
+    return (dates[0], values[dates[0]]) if len(dates) == 1 else (None, None)
