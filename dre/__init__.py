@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from dre.decisions import estimate_performance as estimate_performance
     from dre.errors import InputError as InputError
     from dre.errors import NoOverlapError as NoOverlapError
+    from dre.ratio.estimators import AutoRatio as AutoRatio
+    from dre.ratio.estimators import FredholmRatio as FredholmRatio
+    from dre.ratio.estimators import KLRatio as KLRatio
+    from dre.ratio.estimators import LogisticRatio as LogisticRatio
+    from dre.ratio.estimators import SeparateDensityRatio as SeparateDensityRatio
     from dre.roles import Roles as Roles
 
 # Names load on first use, so that the command line starts without NumPy.
@@ -20,6 +25,11 @@ _HOMES = {
     "estimate_performance": "decisions",
     "InputError": "errors",
     "NoOverlapError": "errors",
+    "AutoRatio": "ratio.estimators",
+    "FredholmRatio": "ratio.estimators",
+    "KLRatio": "ratio.estimators",
+    "LogisticRatio": "ratio.estimators",
+    "SeparateDensityRatio": "ratio.estimators",
     "Roles": "roles",
 }
 __all__ = list(_HOMES)

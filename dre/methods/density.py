@@ -1,0 +1,59 @@
+"""Method (A): fit p and q apart, each by maximum likelihood, and divide: log r = log q − log p."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dre.models.densities import Elliptical, Frequencies, Mixture, Smoothed
+from dre.models.family import Family, Training
+from dre.models.linear import Model
+from dre.models.rows import Rows
+
+# Bandwidths in ranks, which run from 0 to 1.
+BANDWIDTHS = (0.04, 0.08, 0.14)
+MAX_NUMBERS = 60
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """Each model gives log p and log q of the numbers. Categories count as independent of them."""
+
+    models: tuple[Model, ...]
+    categories: Model | None = None
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        densities = np.stack([model(rows) for model in self.models]) + (self.categories(rows) if self.categories else 0)
+        return densities[:, 1] - densities[:, 0]
+
+
+def _by_kind(training: Training, count: int | None) -> tuple[list[int], Frequencies]:
+    scales, columns = training.sample.rows.scales, training.survey.top(count or MAX_NUMBERS)
+    numbers = [j for j in columns if not scales.levels[j]]
+    return numbers, Frequencies.fit(training.sample, [j for j in columns if scales.levels[j]], numbers)
+
+
+def elliptical(training: Training, columns: int | None) -> Model:
+    numbers, categories = _by_kind(training, columns)
+    shapes = [(1.0, np.inf), (0.0, np.inf), (1.0, 4.0)]
+    return Quotient(tuple(Elliptical.fit(training.sample, numbers, *shape) for shape in shapes), categories)
+
+
+def mixture(training: Training, columns: int | None) -> Model:
+    numbers, categories = _by_kind(training, columns)
+    return Quotient(tuple(Mixture.fit(training.sample, numbers, k, training.seed) for k in (6, 12)), categories)
+
+
+def kernel_density(training: Training, columns: int | None) -> Model:
+    top = training.survey.top(columns or 3)
+    return Quotient((*Smoothed.fit(training.sample, top, BANDWIDTHS),))
+
+
+SHAPES = ("Gaussians of one covariance", "Gaussians", "Student's t")
+FAMILIES = (
+    *(Family("elliptical", elliptical, SHAPES, columns) for columns in (3, None)),
+    Family("mixture", mixture, ("6 shared components", "12 shared components"), max_rows=20_000),
+    *(
+        Family("kernel density", kernel_density, tuple(f"bandwidth {h}" for h in BANDWIDTHS), columns, 500_000)
+        for columns in (1, 2, None)
+    ),
+)

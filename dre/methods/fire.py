@@ -1,0 +1,64 @@
+"""FIRE (Que and Belkin): solve the Fredholm equation K_p r = K_q 1, regularised in an RKHS.
+
+With kernel features φ and r = wᵀψ, the equation reads B w = μ, where B = mean_p φψᵀ and μ = mean_q φ. Each loss
+measures the residual in its own metric M, so that w = (BᵀMB + λI)⁻¹ BᵀMμ:
+
+    L²(p)                    M = mean_p φφᵀ
+    γ L²(p) + (1 − γ) L²(q)  M = γ mean_p φφᵀ + (1 − γ) mean_q φφᵀ
+    RKHS norm                M = I
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dre.models.bases import Kernel, Linear
+from dre.models.family import Family, Training
+from dre.models.linear import Model
+from dre.models.newton import gram
+from dre.models.rows import Rows
+
+# Each loss has its penalties, as shares of the largest eigenvalue of BᵀMB.
+PENALTIES = {"L2": (1e-4, 1e-6), "RKHS": (1e-2, 1e-3, 1e-4)}
+# Nothing makes the solution positive, so it is clipped here.
+FLOOR = 0.05
+CENTRES = 60
+
+
+def solve(
+    operator: np.ndarray, metric: np.ndarray, aim: np.ndarray, penalties: Sequence[float], *, relative: bool = True
+) -> np.ndarray:
+    """A row w = (BᵀMB + λI)⁻¹ Bᵀ aim for each λ, all from one eigendecomposition."""
+    values, vectors = np.linalg.eigh(operator.T @ metric @ operator)
+    ridge = np.array(penalties)[:, None] * (values[-1] if relative else 1)
+    return (aim @ operator @ vectors) / (values.clip(0) + ridge) @ vectors.T
+
+
+@dataclass(frozen=True)
+class Fredholm:
+    kernel: Kernel
+    solutions: np.ndarray
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        return np.log(np.maximum(1 + self.solutions @ self.kernel(rows), FLOOR))
+
+
+def fredholm(width: float, training: Training, columns: int | None) -> Model:
+    sample, coordinates = training.sample, Linear(training.survey.top(columns), ranked=True)
+    kernel = Kernel.learn(coordinates, sample.rows, CENTRES, width, training.seed)
+    features = kernel(sample.rows)
+    source, target = (gram(features[:, side > 0], side[side > 0]) for side in sample.sides)
+    # Solving for r − 1 makes the penalty shrink toward no weights rather than toward zero.
+    difference = features @ (sample.sides[1] - sample.sides[0])
+    metrics = {"L2": (source + target) / 2, "RKHS": np.eye(len(features))}
+    solutions = [solve(source, metric, metric @ difference, PENALTIES[loss]) for loss, metric in metrics.items()]
+    return Fredholm(kernel, np.concatenate(solutions, dtype=np.float32))
+
+
+SETTINGS = tuple(f"{loss} loss, penalty {penalty:g}" for loss, penalties in PENALTIES.items() for penalty in penalties)
+FAMILIES = tuple(
+    Family(f"width {width}", partial(fredholm, width), SETTINGS, columns)
+    for columns, width in ((1, 0.5), (2, 0.6), (3, 0.7), (5, 1.0), (None, 1.0))
+)

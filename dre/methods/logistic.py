@@ -1,0 +1,31 @@
+"""Method (B): tell target rows from source rows; r is the odds of being a target row, times n / m."""
+
+from functools import partial
+
+from dre.models import log_ratio as models
+from dre.models.family import Family, Training
+from dre.models.linear import Model
+from dre.models.losses import Logistic
+from dre.models.offsets import fit_offsets
+from dre.models.trees import fit_trees
+
+
+def stepwise(training: Training, columns: int | None) -> Model:
+    return fit_offsets(training.sample, training.terms, training.clumping)
+
+
+def stepwise_and_trees(training: Training, columns: int | None) -> Model:
+    return fit_trees(training.sample, training.fold, Logistic, stepwise(training, columns))
+
+
+FAMILIES = (
+    Family("stepwise", stepwise, max_rows=None),
+    Family("stepwise and trees", stepwise_and_trees, max_rows=None),
+    Family("trees", partial(models.trees, Logistic)),
+    Family("linear", partial(models.linear, Logistic), models.named(models.LINEAR_PENALTIES)),
+    Family("quadratic", partial(models.quadratic, Logistic), models.named(models.QUADRATIC_PENALTIES)),
+    *(
+        Family("kernel", partial(models.kernel, Logistic), models.named(models.KERNEL_PENALTIES), columns)
+        for columns in (2, 4, None)
+    ),
+)

@@ -1,0 +1,78 @@
+"""Choosing among blocks of features by their marginal likelihood, on a quadratic model of the loss.
+
+Each block has coefficients drawn from N(0, τ). With s the eigenvalues of its curvature and q its descent, both net
+of the blocks already in, adding it raises the log evidence by ½ Σ [q² τ / (1 + τ s) − log(1 + τ s)].
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from dre.models.linear import INTERCEPT_PENALTY
+
+VARIANCES = np.geomspace(1e-4, 30, 17)[:, None]
+# A block's gain is first guessed from its diagonal; only this many get the exact figure.
+SHORTLIST = 4
+MAX_BLOCKS = 30
+
+
+def gains(curvature: np.ndarray, descent: np.ndarray) -> np.ndarray:
+    """Variances × features: what each uncorrelated feature would add to the log evidence."""
+    scaled = VARIANCES * curvature.clip(0)
+    return (descent**2 * VARIANCES / (1 + scaled) - np.log1p(scaled)) / 2
+
+
+@dataclass
+class Evidence:
+    """Feature 0 is the intercept; block k has the features from `bounds[k]` up to `bounds[k + 1]`."""
+
+    gram: np.ndarray
+    response: np.ndarray
+    bounds: np.ndarray
+    prices: np.ndarray
+    variance: dict[int, float]
+    gain: dict[int, float] = field(default_factory=dict)
+
+    def active(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features in the model, and the ridge penalty of each."""
+        spans = [np.arange(self.bounds[k], self.bounds[k + 1]) for k in self.variance]
+        penalty = np.repeat([INTERCEPT_PENALTY, *(1 / tau for tau in self.variance.values())], [1, *map(len, spans)])
+        return np.concatenate([[0], *spans]), penalty
+
+    def improve(self) -> None:
+        """Add blocks while any pays its price; then let each be retuned, swapped for a better one, or dropped."""
+        for _ in range(2):
+            before = set(self.variance)
+            while len(self.variance) < MAX_BLOCKS and self._add():
+                pass
+            for block in sorted(self.variance, key=lambda k: self.gain.get(k, 0)):
+                del self.variance[block]
+                self._add(block)
+            if set(self.variance) == before:
+                break
+
+    def _add(self, incumbent: int | None = None) -> bool:
+        active, penalty = self.active()
+        rows = self.gram[active]
+        root = np.linalg.cholesky(rows[:, active] + np.diag(penalty))
+        explained = solve_triangular(root, np.c_[rows, self.response[active]], lower=True, check_finite=False)
+        explained, fitted = explained[:, :-1], explained[:, -1]
+        descent = self.response - fitted @ explained
+        curvature = self.gram.diagonal() - np.einsum("ij,ij->j", explained, explained)
+
+        net = np.add.reduceat(gains(curvature, descent), self.bounds[:-1], axis=1) - self.prices
+        net[:, list(self.variance)] = -np.inf
+        guess, wide = net.max(axis=0), np.flatnonzero(np.diff(self.bounds) > 1)
+        shortlist = {*wide[np.argsort(-guess[wide])[:SHORTLIST]], incumbent}
+        for k in wide:
+            if k == incumbent or (k in shortlist and guess[k] > -self.prices[k] / 2):
+                span = slice(self.bounds[k], self.bounds[k + 1])
+                values, vectors = np.linalg.eigh(self.gram[span, span] - explained[:, span].T @ explained[:, span])
+                net[:, k] = gains(values, descent[span] @ vectors).sum(axis=1) - self.prices[k]
+            else:
+                net[:, k] = -np.inf
+        at, best = divmod(int(net.argmax()), net.shape[1])
+        if net[at, best] > 0:
+            self.variance[best], self.gain[best] = float(VARIANCES[at, 0]), float(net[at, best])
+        return bool(net[at, best] > 0)

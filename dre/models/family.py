@@ -1,0 +1,73 @@
+"""What a method is made of: families of candidates, each fitted on the training rows of a fold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dre.models.linear import Model
+from dre.models.rows import Sample
+from dre.models.stepwise import Stepwise, fit_stepwise
+
+# Terms are chosen on at most this many rows; their coefficients then use all.
+TERM_ROWS = 400_000
+
+
+@dataclass(frozen=True)
+class Training:
+    """The training rows of one fold, in an order of which every beginning is a fair draw.
+
+    Attributes:
+        fold: The fold of each row, for a family that needs to keep some back.
+        survey: A stepwise fit to the first `surveyed` of these rows, which ranks the columns.
+        clumping: The factor by which dependent rows overstate the evidence about each column.
+    """
+
+    sample: Sample
+    fold: np.ndarray
+    survey: Stepwise
+    surveyed: int
+    clumping: np.ndarray
+    seed: int
+
+    def head(self, rows: int | None) -> "Training":
+        if rows is None or rows >= len(self.sample):
+            return self
+        return replace(self, sample=self.sample.head(rows), fold=self.fold[:rows])
+
+    @cached_property
+    def terms(self) -> Stepwise:
+        """The survey, carried on to all these rows."""
+        if len(self.sample) <= self.surveyed:
+            return self.survey
+        terms = self.survey
+        # Most rounds are spent on a small part of the rows.
+        for rows in (TERM_ROWS // 10, TERM_ROWS):
+            terms = fit_stepwise(self.sample.head(rows), self.clumping, terms, rounds=2)
+            if len(self.sample) <= rows:
+                return terms
+        return terms.polished(self.sample)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Candidates that are fitted together.
+
+    Attributes:
+        fit: Gives a model with one output for each of the `settings`.
+        columns: How many of the top columns it uses. It is left out on a table that has no more than that.
+        max_rows: More rows than this cost time and gain little. None is for a family that can learn any shift,
+            and is therefore always given all the rows.
+    """
+
+    name: str
+    fit: Callable[[Training, int | None], Model]
+    settings: tuple[str, ...] = ("",)
+    columns: int | None = None
+    max_rows: int | None = 50_000
+
+    @property
+    def candidates(self) -> list[str]:
+        top = f"top {self.columns}" if self.columns else ""
+        return [", ".join(filter(None, (self.name, top, setting))) for setting in self.settings]

@@ -1,0 +1,58 @@
+"""The two losses over a log-ratio f. Each gives its value, and its descent and curvature at every row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+# Beyond this a log-ratio means "certain"; holding it there keeps exp() finite in single precision.
+CERTAIN = 30.0
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    # Several times quicker than scipy's expit in single precision.
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
+@dataclass(frozen=True)
+class Loss:
+    is_target: np.ndarray
+    weight: np.ndarray
+
+    @cached_property
+    def offset(self) -> float:
+        """log(m / n), which turns a log-ratio into the log-odds of being a target row."""
+        return float(np.log(self.weight[self.is_target].sum() / self.weight[~self.is_target].sum()))
+
+    def value(self, f: np.ndarray) -> float:
+        raise NotImplementedError
+
+    def slopes(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
+
+class Logistic(Loss):
+    """The log loss of telling target from source."""
+
+    def value(self, f: np.ndarray) -> float:
+        odds = f + self.offset
+        losses = np.log1p(np.exp(-np.abs(odds))) + np.maximum(odds, 0) - self.is_target * odds
+        return float(np.sum(self.weight * losses, dtype=float))
+
+    def slopes(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chance = sigmoid(f + self.offset)
+        return self.weight * (self.is_target - chance), self.weight * chance * (1 - chance)
+
+
+class KL(Loss):
+    """m × (mean_p exp f − mean_q f): the unnormalised KL divergence, up to a constant."""
+
+    def _source_mass(self, f: np.ndarray) -> np.ndarray:
+        return self.weight * ~self.is_target * np.exp(np.minimum(f, CERTAIN) + self.offset)
+
+    def value(self, f: np.ndarray) -> float:
+        return float(np.sum(self._source_mass(f) - self.weight * self.is_target * f, dtype=float))
+
+    def slopes(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mass = self._source_mass(f)
+        return self.weight * self.is_target - mass, mass

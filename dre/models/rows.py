@@ -1,0 +1,168 @@
+"""Rows as the models see them: each value standardised, and in a quantile bin. Arrays are columns × rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+BINS = 256
+MISSING = BINS - 1
+# Values are held at this many deviations, so that one wild cell cannot steer a fit.
+WIDE, NARROW = 8.0, 3.0
+# A number with no more values than this may be a code, so its values are also tried as levels.
+FEW_VALUES = 12
+# Dense bases give this many levels of a category an indicator each.
+COMMON_LEVELS = 30
+COMPONENTS = 24
+# Each further degree of a polynomial is expected to be smaller by this factor, which keeps curves smooth.
+MAX_DEGREE, DECAY = 12, 0.65
+# Rows are expanded into features this many at a time, to stay in the cache and in bounded memory.
+BLOCK = 8192
+
+
+@dataclass(frozen=True)
+class Scales:
+    """How each column is standardised and binned. It is learnt without knowing which rows are the target.
+
+    Attributes:
+        levels: The number of levels of a category, and 0 for a number.
+        share: The share of rows in each bin.
+        axes: The principal components of the continuous columns.
+    """
+
+    levels: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+    edges: tuple[np.ndarray, ...]
+    share: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def learn(cls, values: np.ndarray, levels: np.ndarray) -> Self:
+        learnt = [_learn_column(column, count) for column, count in zip(values, levels, strict=True)]
+        centre, spread, edges = zip(*learnt, strict=True)
+        bare = cls(levels, np.array(centre), np.array(spread), edges, np.empty(0), np.empty(0))
+        rows = bare.encode(values)
+        share = np.stack([np.bincount(bins, minlength=BINS) for bins in rows.bins]) / len(rows)
+        z = rows.z[bare.continuous].clip(-NARROW, NARROW)
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(z))) if len(z) else (np.empty(0), np.empty((0, 0)))
+        axes = axes[:, variances > 1e-6].T[::-1][:COMPONENTS].astype(np.float32)
+        return cls(levels, bare.centre, bare.spread, edges, share, axes)
+
+    def encode(self, values: np.ndarray) -> "Rows":
+        z, bins = np.empty(values.shape, np.float32), np.empty(values.shape, np.uint8)
+        for j, column in enumerate(values):
+            missing = np.isnan(column)
+            if self.levels[j]:
+                z[j] = np.where(missing, self.levels[j], column)
+                bins[j] = np.minimum(z[j], MISSING - 1)
+            else:
+                z[j] = np.where(missing, 0, ((column - self.centre[j]) / self.spread[j]).clip(-WIDE, WIDE))
+                bins[j] = np.searchsorted(self.edges[j], column)
+            bins[j, missing] = MISSING
+        return Rows(self, z, bins)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return np.flatnonzero(self.levels == 0)
+
+    @cached_property
+    def discrete(self) -> np.ndarray:
+        """A mask of the categories, and of the numbers with few values."""
+        return np.array([len(edges) < FEW_VALUES for edges in self.edges], bool)
+
+    @cached_property
+    def continuous(self) -> np.ndarray:
+        return np.flatnonzero(~self.discrete)
+
+    @cached_property
+    def rank(self) -> np.ndarray:
+        """The middle rank of each bin, from -1 to 1. Missing values sit at 0."""
+        known = self.share[:, :MISSING] / self.share[:, :MISSING].sum(axis=1, keepdims=True).clip(1e-12)
+        return np.pad(2 * known.cumsum(axis=1) - known - 1, ((0, 0), (0, 1))).astype(np.float32)
+
+    @cached_property
+    def polynomials(self) -> np.ndarray:
+        """Degrees × columns × bins: Legendre polynomials of the rank, orthogonal, and shrinking with their degree."""
+        degree = np.arange(MAX_DEGREE + 1)
+        values = legvander(self.rank, MAX_DEGREE) * np.sqrt(2 * degree + 1) * DECAY**degree
+        return np.ascontiguousarray(np.moveaxis(values, -1, 0), np.float32)
+
+    def flagged(self, column: int) -> np.ndarray:
+        """The bins that get an indicator: missing values, and the common levels of a category."""
+        used = np.flatnonzero(self.share[column])
+        return used[(used == MISSING) | (used < min(self.levels[column], COMMON_LEVELS))].astype(np.uint8)
+
+
+def _learn_column(column: np.ndarray, levels: int) -> tuple[float, float, np.ndarray]:
+    known = np.sort(column[np.isfinite(column)])
+    if levels or not len(known) or known[0] == known[-1]:
+        return (0.0 if levels or not len(known) else known[0]), 1.0, np.empty(0)
+    steps = np.flatnonzero(np.diff(known))
+    if len(steps) >= MISSING:
+        wanted = np.linspace(0, len(known) - 1, MISSING + 1)[1:-1]
+        steps = np.unique(steps[np.searchsorted(steps, wanted).clip(max=len(steps) - 1)])
+    # A long tail should count toward the spread; a stray 999999 should not.
+    low, high = known[steps[len(steps) // 50]], known[steps[-1 - len(steps) // 50] + 1]
+    tame = known.clip(low - 3 * (high - low), high + 3 * (high - low))
+    return tame.mean(), tame.std(), known[steps] / 2 + known[steps + 1] / 2
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`z` holds standardised numbers (0 where missing) and the codes of categories; `bins` holds their bins."""
+
+    scales: Scales
+    z: np.ndarray
+    bins: np.ndarray
+
+    def __len__(self) -> int:
+        return self.z.shape[1]
+
+    def take(self, index: np.ndarray) -> "Rows":
+        return Rows(self.scales, self.z.take(index, axis=1), self.bins.take(index, axis=1))
+
+    def part(self, span: slice) -> "Rows":
+        return Rows(self.scales, self.z[:, span], self.bins[:, span])
+
+    def blocks(self) -> Iterator[tuple[slice, "Rows"]]:
+        for start in range(0, max(len(self), 1), BLOCK):
+            span = slice(start, start + BLOCK)
+            yield span, self.part(span)
+
+    def dense(self, columns: Sequence[int], *, ranked: bool = False) -> np.ndarray:
+        """The columns as coordinates: numbers of about unit variance, then indicators."""
+        numbers = [j for j in columns if not self.scales.levels[j]]
+        if ranked:
+            parts = [np.float32(3**0.5) * self.scales.rank[j].take(self.bins[j])[None] for j in numbers]
+        else:
+            parts = [self.z[numbers].clip(-NARROW, NARROW)]
+        parts += [self.bins[j] == self.scales.flagged(j)[:, None] for j in columns]
+        return np.concatenate(parts, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Source and target rows together, with their weights."""
+
+    rows: Rows
+    is_target: np.ndarray
+    weight: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def take(self, index: np.ndarray) -> "Sample":
+        return Sample(self.rows.take(index), self.is_target[index], self.weight[index])
+
+    def head(self, count: int) -> "Sample":
+        return Sample(self.rows.part(slice(count)), self.is_target[:count], self.weight[:count])
+
+    @cached_property
+    def sides(self) -> np.ndarray:
+        """Two rows of weights that each sum to 1: one averages over the source, the other over the target."""
+        sides = np.stack([self.weight * ~self.is_target, self.weight * self.is_target])
+        return sides / sides.sum(axis=1, keepdims=True)

@@ -1,0 +1,126 @@
+"""A basis learnt from the rows: a few terms, each of which earns its place.
+
+Real shifts live in a few columns and have simple shapes. Each round proposes terms, keeps those that the evidence
+supports, and refits. The result also ranks the columns for every other model.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dre.models.evidence import Evidence
+from dre.models.linear import INTERCEPT_PENALTY, LogLinear, evaluate, expand
+from dre.models.losses import Logistic, Loss
+from dre.models.newton import gram, newton
+from dre.models.proposals import propose
+from dre.models.rows import Rows, Sample
+from dre.models.terms import Box, Term
+
+ROUNDS = 4
+# Single precision leaves errors of about this relative size in a Gram matrix.
+ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class Stepwise:
+    """Terms with their sizes, prior variances and gains in nats; `theta` is their logistic fit."""
+
+    terms: tuple[Term, ...]
+    sizes: tuple[int, ...]
+    variances: tuple[float, ...]
+    gains: tuple[float, ...]
+    theta: np.ndarray
+    unexplained: np.ndarray
+
+    @classmethod
+    def empty(cls, columns: int) -> "Stepwise":
+        return cls((), (), (), (), np.zeros(1), np.zeros(columns))
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        return self.theta[None].astype(np.float32) @ expand(self.terms, rows)
+
+    @property
+    def penalty(self) -> np.ndarray:
+        return np.r_[INTERCEPT_PENALTY, np.repeat(1 / np.array(self.variances), np.array(self.sizes, int))]
+
+    @property
+    def importance(self) -> np.ndarray:
+        """Each column's part of the gain."""
+        importance = np.zeros(len(self.unexplained))
+        for term, gain in zip(self.terms, self.gains, strict=True):
+            np.add.at(importance, list(term.columns), gain / len(term.columns))
+        return importance
+
+    def top(self, count: int | None = None) -> tuple[int, ...]:
+        """The columns that matter most."""
+        order = np.argsort(-self.importance - self.unexplained / 2, kind="stable")
+        return tuple(sorted(order[:count].tolist()))
+
+    def refitted(self, sample: Sample, loss: type[Loss]) -> LogLinear:
+        """The same terms under another loss."""
+        features = expand(self.terms, sample.rows)
+        theta = newton(features, loss(sample.is_target, sample.weight), self.penalty, self.theta)
+        return LogLinear(self.terms, theta[None].astype(np.float32))
+
+    def polished(self, sample: Sample) -> "Stepwise":
+        """One more Newton step, in bounded memory. From a fit to a large part of the rows, one is enough."""
+        f = evaluate(self, sample.rows)[0]
+        curvature, response = _quadratic(
+            self.terms, sample.rows, f, *Logistic(sample.is_target, sample.weight).slopes(f)
+        )
+        gradient = response - (curvature + np.diag(self.penalty)) @ self.theta
+        return replace(self, theta=self.theta + np.linalg.solve(_steadied(curvature) + np.diag(self.penalty), gradient))
+
+
+def _steadied(curvature: np.ndarray) -> np.ndarray:
+    return curvature + ROUNDING * np.diag(curvature.diagonal())
+
+
+def _quadratic(
+    terms: Sequence[Term], rows: Rows, f: np.ndarray, descent: np.ndarray, curvature: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The loss near the fit f, as ½ θᵀAθ − bᵀθ."""
+    a = b = np.zeros(1)
+    for part, block in rows.blocks():
+        features = expand(terms, block)
+        a, b = a + gram(features, curvature[part]), b + features @ (descent[part] + curvature[part] * f[part])
+    return a, b
+
+
+def fit_stepwise(sample: Sample, clumping: np.ndarray, start: Stepwise | None = None, rounds: int = ROUNDS) -> Stepwise:
+    """`clumping` is the factor by which dependent rows overstate the evidence about each column."""
+    rows, loss = sample.rows, Logistic(sample.is_target, sample.weight)
+    model, one_row = start or Stepwise.empty(len(clumping)), rows.take(np.zeros(1, int))
+    f = evaluate(model, rows)[0]
+    for _ in range(rounds):
+        descent, curvature = loss.slopes(f)
+        effects = zip(model.terms, model.theta[np.cumsum(model.sizes, dtype=int)], strict=True)
+        boxes = {term: float(effect) for term, effect in effects if isinstance(term, Box)}
+        proposed, unexplained = propose(rows, descent, curvature, boxes, model.importance)
+        pool = list(dict.fromkeys([*model.terms, *proposed]))
+        if not pool:
+            return replace(model, unexplained=unexplained)
+
+        sizes = [len(term(one_row)) for term in pool]
+        prices = np.array([_price(term, size, clumping) for term, size in zip(pool, sizes, strict=True)])
+        a, b = _quadratic(pool, rows, f, descent, curvature)
+        evidence = Evidence(_steadied(a), b, np.cumsum([1, *sizes]), prices, dict(enumerate(model.variances)))
+        evidence.improve()
+
+        active, penalty = evidence.active()
+        kept = [(pool[k], sizes[k], variance, evidence.gain[k]) for k, variance in evidence.variance.items()]
+        terms, lengths, variances, gains = (tuple(row[i] for row in kept) for i in range(4))
+        features = expand(terms, rows)
+        guess = np.linalg.solve(evidence.gram[np.ix_(active, active)] + np.diag(penalty), b[active])
+        theta = newton(features, loss, penalty, guess)
+        settled = set(terms) == set(model.terms)
+        model, f = Stepwise(terms, lengths, variances, gains, theta, unexplained), theta.astype(np.float32) @ features
+        if settled:
+            break
+    return model
+
+
+def _price(term: Term, size: int, clumping: np.ndarray) -> float:
+    factor = clumping[list(term.columns)].max()
+    return term.price(len(clumping)) * factor + (factor - 1) * size / 2

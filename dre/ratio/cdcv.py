@@ -1,0 +1,108 @@
+"""Cross-density cross-validation: score a candidate r by how far mean_q u = mean_p (u r) fails on held-out rows.
+
+The default test functions are u = g / (1 + (m/n) r), with g the constant and every candidate's log-ratio. They keep
+u r bounded, so one large weight cannot swamp a score. With y = 1 on target rows and π = sigmoid(log r + log(m/n)),
+m times the defects is d = G (y − π), and the score is dᵀC⁻¹d, where C is the covariance of d.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import nnls
+
+from dre.errors import InputError
+from dre.models.bases import squared_distances
+from dre.models.losses import Logistic, sigmoid
+from dre.models.newton import gram
+from dre.models.rows import Sample
+
+# The name of a family, or a function from rows × standardised features to rows × test functions.
+TestFunctions = str | Callable[[np.ndarray], np.ndarray]
+
+CLIP, RIDGE = 4.0, 1e-4
+CLASSICAL_COUNT = 100
+TEMPERATURE = 4.0
+# A smaller share of a blend is not worth its model's time.
+LEAST_SHARE = 0.04
+
+
+def _linear(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return rng.normal(size=(CLASSICAL_COUNT, len(x))) @ x / len(x) ** 0.5
+
+
+def _kernel(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.exp(-squared_distances(x[:, rng.integers(x.shape[1], size=CLASSICAL_COUNT)], x) / x.var(axis=1).sum())
+
+
+CLASSICAL: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
+    "coordinate": lambda x, rng: x,
+    "linear": _linear,
+    "half-space": lambda x, rng: _linear(x, rng) > 0,
+    "kernel": _kernel,
+}
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores log-ratios on one set of rows, with one set of test functions. Only such scores compare."""
+
+    sample: Sample
+    tests: np.ndarray
+    bounded: bool
+
+    @classmethod
+    def of(cls, sample: Sample, group: np.ndarray, f: np.ndarray, functions: TestFunctions, seed: int) -> "Judge":
+        """`f` is candidates × rows, out of fold and `levelled`."""
+        loss = Logistic(sample.is_target, sample.weight)
+        residual, curvature = loss.slopes(f[np.argmin([loss.value(row) for row in f])])
+        if functions != "bounded":
+            x, family = sample.rows.dense(range(len(sample.rows.z))), CLASSICAL.get(str(functions))
+            if family is None and not callable(functions):
+                raise InputError(f"test_functions must be 'bounded', one of {list(CLASSICAL)}, or a function.")
+            tests = (
+                family(x, np.random.default_rng(seed)) if family else np.reshape(functions(x.T), (len(sample), -1)).T
+            )
+            return cls(sample, np.asarray(tests, np.float32) * (len(sample) / len(tests)) ** 0.5, False)
+
+        g = np.concatenate([np.ones((1, len(sample)), np.float32), f.clip(-CLIP, CLIP)])
+        covariance = gram(g, curvature * sample.weight)
+        names, unit = np.unique(group, return_inverse=True)
+        if len(names) < len(group):
+            # What the rows of a group have in common adds to the noise.
+            centred = g - (g @ curvature / curvature.sum())[:, None]
+            sums = (centred * residual) @ sparse.csr_array(
+                (np.ones(len(unit), np.float32), (np.arange(len(unit)), unit))
+            )
+            values, vectors = np.linalg.eigh(sums @ sums.T - gram(centred, residual**2))
+            covariance += (vectors * values.clip(0)) @ vectors.T
+        values, vectors = np.linalg.eigh(covariance)
+        whitening = vectors / np.sqrt(values.clip(0) + RIDGE * values[-1] + 1e-9)
+        return cls(sample, whitening.T.astype(np.float32) @ g, True)
+
+    def defects(self, f: np.ndarray) -> np.ndarray:
+        if self.bounded:
+            return Logistic(self.sample.is_target, self.sample.weight).slopes(f)[0] @ self.tests.T
+        source, target = self.sample.sides
+        weighted = source * np.exp(f - f[:, source > 0].max(axis=1, keepdims=True)).clip(max=1)
+        return (target - weighted / weighted.sum(axis=1, keepdims=True)) @ self.tests.T
+
+    def scores(self, f: np.ndarray) -> np.ndarray:
+        return (self.defects(f).astype(float) ** 2).sum(axis=1)
+
+    def blend(self, f: np.ndarray) -> np.ndarray:
+        """A share for each candidate. Those that the rows cannot tell from the best are averaged with it."""
+        scores = self.scores(f)
+        shares = np.exp((scores.min() - scores) / TEMPERATURE)
+        shares[shares < min(LEAST_SHARE * shares.sum(), 1)] = 0
+        return shares / shares.sum()
+
+
+def levelled(f: np.ndarray, sample: Sample) -> np.ndarray:
+    """Each log-ratio with the constant that balances it. Weights are scaled anyway, so that should not be judged."""
+    loss, f = Logistic(sample.is_target, sample.weight), f.clip(-30, 30)
+    for _ in range(3):
+        descent, curvature = loss.slopes(f)
+        f = f + (descent.sum(axis=1) / (curvature.sum(axis=1) + 1)).clip(-1, 1)[:, None]
+    return f

@@ -1,0 +1,90 @@
+"""The two-sample test behind the verdict.
+
+It compares the two samples on a few plain contrasts of each column, and on the scores of a classifier that has not
+seen the rows. Groups count as one. Bonferroni's bound joins the parts, so it holds however they depend on each other.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.special import stdtr
+
+from dre.models.rows import BINS, COMMON_LEVELS, MISSING, Sample
+
+# A shift is declared below this p-value. A false alarm adds noise to every weight, so it is stricter than 5%.
+LEVEL = 0.025
+# An indicator is tested only if it should be on for this many rows of the smaller sample.
+RARE = 3
+
+
+def _contrasts(sample: Sample, column: int) -> Iterator[np.ndarray]:
+    """Functions of a column's bin: its place, its spread and its tails, or each common level."""
+    scales = sample.rows.scales
+    rank, share, bins = scales.rank[column], scales.share[column], np.arange(BINS)
+    indicators = [bins == MISSING]
+    if scales.discrete[column]:
+        indicators += [bins == level for level in np.flatnonzero(share[:COMMON_LEVELS])]
+    else:
+        indicators += [rank > 0.9, rank < -0.9]
+        yield np.abs(rank)
+    if not scales.levels[column]:
+        yield rank
+    smaller = min(sample.is_target.sum(), (~sample.is_target).sum())
+    yield from (on for on in indicators if RARE <= smaller * (share @ on) <= smaller - RARE)
+
+
+class _Units:
+    """The independent pieces of a sample: each group, on each side."""
+
+    def __init__(self, sample: Sample, group: np.ndarray) -> None:
+        names, unit = np.unique(2 * group + sample.is_target, return_inverse=True)
+        weight = np.bincount(unit, sample.weight)
+        self.mean = sparse.csr_array((sample.weight / weight[unit], (unit, np.arange(len(unit)))), dtype=np.float32)
+        sides = np.stack([weight * (names % 2 == side) for side in (0, 1)])
+        self.counts = np.count_nonzero(sides, axis=1)[:, None]
+        self.shares = (sides / sides.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)
+
+    def z_scores(self, values: np.ndarray) -> np.ndarray:
+        """The standardised difference, target less source, in the mean of each column of `values`."""
+        values = self.mean @ values
+        values -= self.shares.mean(axis=0) @ values
+        means, squares, noise = self.shares @ values, values**2, self.shares**2
+        own = noise @ squares - 2 * means * (noise @ values) + means**2 * noise.sum(axis=1, keepdims=True)
+        # Each side's own variance fails on rare values, and the pooled one on uneven weights; the larger is safe.
+        own = (own * self.counts / (self.counts - 1).clip(1)).sum(axis=0)
+        variance = np.maximum(own, noise.sum() * squares.mean(axis=0))
+        return (means[1] - means[0]) / np.sqrt(variance + 1e-12) * (self.counts.min() > 0)
+
+    def tail(self, z: np.ndarray | float) -> np.ndarray:
+        return stdtr(max(self.counts.sum() - 2, 1), -z)
+
+
+def _learnt_levels(sample: Sample, column: int, learning: np.ndarray) -> np.ndarray:
+    """How much each level of a wide category favours the target, judged from the `learning` rows."""
+    codes, known = sample.rows.z[column].astype(np.intp), sample.take(np.flatnonzero(learning))
+    source, target = (np.bincount(codes[learning], side, codes.max() + 1) for side in known.sides)
+    return ((target - source) / (target + source + 2 / len(known)))[codes]
+
+
+def compare_samples(sample: Sample, group: np.ndarray, fold: np.ndarray, score: np.ndarray) -> tuple[float, np.ndarray]:
+    """The p-value of "nothing has shifted", and for each column whether it has. `score` is out of fold."""
+    scales, units = sample.rows.scales, _Units(sample, group)
+    tails, tests = np.ones(len(scales.levels)), 0
+    for j, bins in enumerate(sample.rows.bins):
+        table = np.array(list(_contrasts(sample, j)), np.float32)
+        if len(table):
+            tails[j], tests = 2 * units.tail(np.abs(units.z_scores(table.T[bins])).max()), tests + len(table)
+
+    held_out = [(fold == k, score) for k in np.unique(fold)]
+    learning = fold < 2
+    if len(np.unique(sample.is_target[learning])) == 2:
+        held_out += [
+            (~learning, _learnt_levels(sample, j, learning)) for j in np.flatnonzero(scales.levels > COMMON_LEVELS)
+        ]
+    classifier = []
+    for held, values in held_out:
+        part = _Units(sample.take(np.flatnonzero(held)), group[held])
+        classifier.append(part.tail(part.z_scores(np.tanh(values[held, None] / 2)))[0] * len(held_out))
+    columns = tails * max(tests, 1)
+    return float(min(1, columns.min() / 0.7, min(classifier) / 0.3)), columns / 0.7 < LEVEL
