@@ -16,14 +16,14 @@ FIRST_ROW = "dre.first_row"
 UNNAMED = "dre.unnamed"
 
 
-def as_frame(table: Any) -> pd.DataFrame:
+def as_frame(table: Any, side: str = "The table") -> pd.DataFrame:
     """A frame with string names and a plain index. The columns of an array are x0, x1, … The input is not changed."""
     frame = _to_pandas(table)
     unnamed = list(frame.columns) == list(range(frame.shape[1]))
     names = [f"x{name}" if unnamed else str(name) for name in frame.columns.tolist()]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"{origin(frame, 'The table')} has two columns named {twice!r}. Rename or drop one.")
+        raise InputError(f"{origin(frame, side)} has two columns named {twice!r}. Rename or drop one.")
     frame = frame.reset_index(drop=True)
     frame.columns = pd.Index(names, dtype=object)
     if unnamed:

@@ -51,13 +51,20 @@ def read_numbers(cells: pd.Series, habit: str | None = None) -> tuple[np.ndarray
     _refuse(~(comma if mark == "," else point), "is not a number" + (" like the others" if shown else ""))
     if mark is None:
         _refuse(
-            text.str.contains(",", regex=False).to_numpy(),
-            "has a comma that may mark decimals or thousands. Name the decimal mark (--decimal)",
+            text.str.contains("." if may_group_by_points(text) else ",", regex=False).to_numpy(),
+            "has a mark that may set off decimals or thousands. Name the decimal mark (--decimal)",
         )
     text = text.str.replace("." if mark == "," else ",", "", regex=False).str.replace(",", ".", regex=False)
     # Moving the exponent gives the very number that 0.123 gives; dividing 12.3 by 100 does not.
     text = text.mask(percent & ~text.str.contains("e", case=False), text + "e-2")
     return text.str.removeprefix("+").astype("float64[pyarrow]").to_numpy(float), shown
+
+
+def may_group_by_points(cells: pd.Series) -> bool:
+    """Whether the cells run like 870, 1.250, 12.000. Decimals would all have three places, or drop their last zeros."""
+    if not cells.str.fullmatch(r"-?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)").all():
+        return False
+    return bool(cells.str.contains(r"\.\d\d0$").any() and cells.str.fullmatch(r"-?[1-9]\d*").any())
 
 
 def _number(decimal: str, thousands: str) -> str:

@@ -1,0 +1,79 @@
+"""CSV output that appears whole or not at all."""
+
+import csv
+import io
+import os
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from dre.errors import InputError
+from dre.tables.secrets import Location
+
+# A spreadsheet runs a cell that starts like this, unless it is just a number.
+_FORMULA = r"\s*[=+\-@\t\r]"
+_NUMBER = r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?"
+
+
+def write_csv(batches: Iterable[pd.DataFrame], path: Location | None = None) -> None:
+    """Write the batches under one header, to standard output if `path` is None."""
+    try:
+        if path is not None and (Path(path).is_file() or not Path(path).exists()):
+            _replace(batches, Path(path).resolve())
+            return
+        # What has gone down a pipe cannot be taken back, so it waits until all of it exists.
+        with tempfile.TemporaryFile() as draft:
+            _write(batches, draft)
+            draft.seek(0)
+            if path is None:
+                sys.stdout.flush()
+                shutil.copyfileobj(draft, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
+            else:
+                with Path(path).open("wb") as device:
+                    shutil.copyfileobj(draft, device)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = "standard output" if path is None else os.fspath(path)
+        raise InputError(f"Cannot write {place}: {error.strerror or error}. Choose another place (--out).") from None
+
+
+def _replace(batches: Iterable[pd.DataFrame], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
+            _write(batches, stream)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(batches: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
+    for number, batch in enumerate(batches):
+        if number == 0:
+            header = io.StringIO()
+            csv.writer(header, lineterminator="\n").writerow(_inert(pd.Series(batch.columns)))
+            stream.write(header.getvalue().encode())
+        columns = [pa.array(cells if cells.dtype.kind in "iufb" else _inert(cells)) for _, cells in batch.items()]
+        table = pa.table(columns, names=[str(position) for position in range(len(columns))])
+        pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(include_header=False, batch_size=2**16))
+
+
+def _inert(cells: pd.Series) -> pd.Series:
+    text = cells.astype("str")
+    formula = text.str.match(_FORMULA)
+    return text.mask(formula & ~text.str.fullmatch(_NUMBER), "'" + text) if formula.any() else text
