@@ -1,0 +1,99 @@
+"""The commands and their flags. The flags that describe a run are made from `Settings`."""
+
+import json
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import Any, NoReturn, cast, get_origin
+
+from dre import __version__
+from dre.errors import InputError
+from dre.settings import DEFAULT_NAME, ApplySettings, Options, Settings
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        prog="dre",
+        description="Have the data shifted, how good is the model over there, and would weights help?",
+        epilog="Try `dre run` with no arguments. Exit status: 0 done, 2 bad input, 3 no overlap.",
+    )
+    parser.add_argument("--version", action="version", version=f"dre {__version__}")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+
+    def command(name: str, text: str, usage: str) -> ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, usage=f"dre {name} {usage}", allow_abbrev=False)
+
+    run = command(
+        "run",
+        "weigh, train, estimate, report and register; with no data, on the bundled example",
+        "[CONFIG] [--source PLACE --target PLACE --label COLUMN] [options]",
+    )
+    add_settings(run, Settings, ["data", "columns", "weights", "model", "record", "reading"])
+
+    weigh = command("weigh", "write a weight for each source row", "[CONFIG] [--source PLACE --target PLACE] [options]")
+    weigh.add_argument("--out", dest="file", type=Path, help=ApplySettings.model_fields["out"].description)
+    add_settings(weigh, Settings, ["data", "columns", "weights", "reading"])
+
+    for reader in run, weigh:
+        reader.add_argument("config", nargs="?", metavar="CONFIG", help="a TOML file of settings, which flags override")
+
+    apply = command("apply", "weigh and predict new rows with the champion model", "ROWS [options]")
+    apply.add_argument("rows", metavar="ROWS", help="a file, folder, glob or URL")
+    add_settings(apply, ApplySettings, ["applying", "reading"])
+
+    rollback = command("rollback", "make the previous champion the champion again", "[options]")
+    rollback.add_argument("--name", default=DEFAULT_NAME, help=ApplySettings.model_fields["name"].description)
+    rollback.add_argument("--to", type=int, metavar="VERSION", help="go to this version instead")
+
+    ui = command("ui", "open the runs and models in MLflow", "[options]")
+    ui.add_argument("--port", type=int, help="the port on 127.0.0.1 (default: 5000, or any free one)")
+    ui.add_argument("--no-browser", action="store_true", help="only print the address")
+    return parser
+
+
+def add_settings(parser: ArgumentParser, kind: type[Options], groups: list[str]) -> None:
+    """Add a flag for each setting in `groups`. One that is not given stays out of the result."""
+    headings = {group: parser.add_argument_group(group) for group in groups}
+    for name, field in kind.model_fields.items():
+        extra = cast(dict[str, str], field.json_schema_extra or {})
+        if heading := headings.get(extra.get("group", "")):
+            text = f"{field.description} (default: {field.default})" if field.default else field.description
+            form = _form(get_origin(field.annotation) or field.annotation, extra["value"])
+            heading.add_argument(f"--{name.replace('_', '-')}", default=SUPPRESS, help=text, **form)
+
+
+def _form(kind: Any, value: str) -> dict[str, Any]:
+    if kind is bool:
+        return {"action": "store_true"}
+    if kind in (list, dict):
+        return {"metavar": value, "nargs": "+", "action": "extend", "type": _pair if kind is dict else str}
+    return {"metavar": value}
+
+
+def given_settings(arguments: Namespace, kind: type[Options]) -> dict[str, Any]:
+    """The settings that were given as flags."""
+    values = {name: value for name, value in vars(arguments).items() if name in kind.model_fields}
+    if "kinds" in values:
+        values["kinds"] = dict(values["kinds"])
+    if "grid" in values:
+        values["grid"] = {name: [_value(part) for part in text.split(",")] for name, text in values["grid"]}
+    return values
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return name, value
+
+
+def _value(text: str) -> Any:
+    """A number, a truth value or None if the text spells one, and else the text."""
+    try:
+        return json.loads(text.lower().replace("none", "null"))
+    except ValueError:
+        return text

@@ -1,0 +1,31 @@
+"""`dre weigh`: weights only, with no Prefect and no MLflow."""
+
+import logging
+from argparse import Namespace
+
+from dre.cli.arguments import given_settings
+from dre.features import ignore_source_only
+from dre.methods import METHODS
+from dre.pipeline.outputs import check_file, weight_table
+from dre.pipeline.samples import read_samples
+from dre.pipeline.words import describe_columns, describe_shift
+from dre.ratio.steps import prepare, refit, search, select
+from dre.settings import Settings
+from dre.tables import write_csv
+
+log = logging.getLogger(__name__)
+
+
+def main(arguments: Namespace) -> None:
+    settings = Settings.load(arguments.config, **given_settings(arguments, Settings))
+    if arguments.file:
+        check_file(arguments.file, [*settings.locations, *filter(None, [arguments.config])])
+    samples = read_samples(settings)
+    # With no label named, a column that only the source has is most likely the label.
+    roles = settings.roles if settings.label else ignore_source_only(samples.source, samples.target, settings.roles)
+    problem = prepare(samples.source, samples.target, roles, settings.seed)
+    log.info("Read %s\n%s", samples, describe_columns(problem.schema))
+    selection = select(problem, [search(problem, method) for method in METHODS])
+    fit = refit(problem, selection, settings.max_weight, settings.relative)
+    log.info("%s", "\n".join(describe_shift(fit.diagnosis, fit)))
+    write_csv([weight_table(fit.weights, samples.source, problem.schema.roles.key)], arguments.file)

@@ -1,0 +1,54 @@
+"""Any number of rows through a model, in bounded memory."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from dre.errors import InputError
+from dre.features import Schema, require_column
+from dre.pipeline.model import Model
+from dre.pipeline.outputs import beside, check_file
+from dre.settings import ApplySettings
+from dre.tables import read_batches, redact, write_csv
+
+log = logging.getLogger(__name__)
+
+PROGRESS_SECONDS = 10
+
+
+def apply_to_file(model: Model, settings: ApplySettings) -> int:
+    """Write a line for each row, all or none. Returns how many there were."""
+    if settings.out:
+        check_file(settings.out, [settings.rows])
+    done = 0
+
+    def counted() -> Iterator[pd.DataFrame]:
+        nonlocal done
+        said = time.monotonic()
+        for batch in apply_to_batches(model, settings.rows, settings):
+            yield batch
+            done += len(batch)
+            if time.monotonic() - said > PROGRESS_SECONDS:
+                log.info("%s rows so far", f"{done:,}")
+                said = time.monotonic()
+        if not done:
+            raise InputError(f"{redact(settings.rows)} has no rows.")
+
+    write_csv(counted(), settings.out)
+    return done
+
+
+def apply_to_batches(model: Model, location: str, settings: ApplySettings) -> Iterator[pd.DataFrame]:
+    """The output for the rows at `location`, which may be one partition of `settings.rows`."""
+    keep = list(dict.fromkeys(filter(None, [settings.key, *settings.keep])))
+    for batch in read_batches(location, _features(model), settings.reading):
+        yield beside(batch[[require_column(batch, name) for name in keep]], model.predict(batch))
+
+
+def _features(model: Model) -> Schema:
+    """The columns of both parts. A predictor that was kept may come from a run that read other ones."""
+    used = {column.name: column for column in (*model.predictor.schema.of("model"), *model.ratio.schema.of("ratio"))}
+    return replace(model.ratio.schema, columns=tuple(used.values()))

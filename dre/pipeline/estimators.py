@@ -1,0 +1,83 @@
+"""The downstream models that a run can train."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.utils.validation import has_fit_parameter
+
+from dre.errors import InputError
+
+# One-hot columns for each category. Rarer levels share the last one, which keeps the matrix narrow.
+LEVELS = 50
+# Below this many rows, threads cost LightGBM more than they save.
+THREADED_ROWS = 100_000
+# How the pipeline around a bare estimator names that estimator's parameters.
+PREFIX = "model__"
+
+
+def make_estimator(
+    model: str, grid: Mapping[str, list], task: str, rows: int, seed: int
+) -> tuple[BaseEstimator, dict[str, list]]:
+    """An unfitted model that takes the schema's frames, and the grid under the names by which it knows them."""
+    classify = task == "classification"
+    if model == "lightgbm":
+        estimator = (LGBMClassifier if classify else LGBMRegressor)(
+            random_state=seed, deterministic=True, force_col_wise=True, verbose=-1, n_jobs=int(rows < THREADED_ROWS)
+        )
+    elif model == "linear":
+        estimator = LogisticRegression(max_iter=1000) if classify else Ridge()
+    else:
+        estimator = _import(model, task, seed)
+    known = estimator.get_params()
+    if unknown := [name for name in grid if name not in known]:
+        raise InputError(f"The model {model} has no parameter {unknown[0]!r}. It has: {', '.join(known)}.")
+    if isinstance(estimator, Pipeline):
+        return estimator, dict(grid)
+    native = isinstance(estimator, LGBMClassifier | LGBMRegressor)
+    pipeline = Pipeline([("encode", FunctionTransformer(_unnamed) if native else _encoder()), ("model", estimator)])
+    return pipeline, {PREFIX + name: values for name, values in grid.items()}
+
+
+def _unnamed(rows: pd.DataFrame) -> pd.DataFrame:
+    """LightGBM refuses names that hold punctuation."""
+    return rows.set_axis([f"x{place}" for place in range(rows.shape[1])], axis=1)
+
+
+def _encoder() -> ColumnTransformer:
+    fill = SimpleImputer(add_indicator=True, keep_empty_features=True)
+    levels = OneHotEncoder(max_categories=LEVELS, handle_unknown="infrequent_if_exist", sparse_output=False)
+    return ColumnTransformer(
+        [
+            ("numbers", make_pipeline(fill, StandardScaler()), make_column_selector(dtype_exclude="category")),
+            ("categories", levels, make_column_selector(dtype_include="category")),
+        ]
+    )
+
+
+def _import(path: str, task: str, seed: int) -> BaseEstimator:
+    """The user's own model: an estimator, its class, or a function that returns one."""
+    try:
+        found: Any = resolve_name(path)
+        estimator = clone(found() if isinstance(found, type) or not hasattr(found, "fit") else found)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot make the model {path!r}: {error}. "
+            "Give lightgbm, linear, or module:name of a scikit-learn estimator or of a function that returns one."
+        ) from error
+    if not (is_classifier if task == "classification" else is_regressor)(estimator):
+        raise InputError(f"The model {path} is not one for {task}. Choose another --model, or set --task.")
+    if not has_fit_parameter(estimator[-1] if isinstance(estimator, Pipeline) else estimator, "sample_weight"):
+        raise InputError(f"The model {path} takes no sample_weight, so it cannot use weights. Choose another --model.")
+    unseeded = [
+        name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(unseeded, seed))

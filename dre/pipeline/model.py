@@ -1,0 +1,49 @@
+"""What a run registers: a ratio and a predictor together."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from dre.decisions.labels import Task
+from dre.decisions.predictions import Predictions
+from dre.features import Schema, as_frame
+from dre.pipeline.memory import Memory
+from dre.ratio.model import RatioModel
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Predictor:
+    """A fitted estimator, how it reads rows, and which rows it was trained on.
+
+    Attributes:
+        positive: The positive class, if one was chosen.
+        twin: The same recipe, fitted without the held-out rows. It stands in wherever this one has seen the answers.
+    """
+
+    estimator: Any
+    schema: Schema
+    task: Task
+    positive: Any = None
+    memory: Memory | None = None
+    twin: "Predictor | None" = None
+
+    def predict(self, rows: pd.DataFrame) -> Predictions:
+        return Predictions.of(self.estimator, self.schema.frame(rows)).with_positive(self.positive)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """The newest ratio with the best predictor so far."""
+
+    ratio: RatioModel
+    predictor: Predictor
+
+    def predict(self, rows: Any) -> pd.DataFrame:
+        """Each row's `weight` and `prediction` and, from a classifier, a `probability_` column for each class."""
+        rows = as_frame(rows)
+        said = self.predictor.predict(rows)
+        columns = {"weight": self.ratio.predict(rows), "prediction": said.values}
+        if said.probabilities is not None and said.classes is not None:
+            columns |= {f"probability_{name}": said.probabilities[:, k] for k, name in enumerate(said.classes)}
+        return pd.DataFrame(columns)

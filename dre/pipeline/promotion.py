@@ -1,0 +1,107 @@
+"""Whether a new predictor takes the champion's place."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dre.decisions import METRICS, paired_gain, row_scores
+from dre.decisions.metrics import UndefinedMetricError
+from dre.decisions.noise import effective_groups, quantile
+from dre.errors import InputError
+from dre.pipeline.goal import Goal
+from dre.pipeline.holdout import Holdout
+from dre.pipeline.model import Predictor
+from dre.pipeline.outcome import Promotion
+from dre.pipeline.study import Study
+from dre.settings import Settings
+
+# With fewer rows, the noise of a gain cannot itself be measured.
+MIN_ROWS = 20
+
+
+def check_succession(name: str, label: str | None, task: str, goal: Goal) -> None:
+    """Refuse to put a model of something else under a name whose users expect `label`."""
+    if label != goal.label:
+        raise InputError(f"The model {name!r} predicts {label!r}, not {goal.label!r}. Choose another --name.")
+    if task != goal.task:
+        raise InputError(f"The model {name!r} is for {task}, not {goal.task}. Set --task, or choose another --name.")
+
+
+def decide(
+    challenger: Predictor, champion: Predictor | None, study: Study, holdout: Holdout, settings: Settings
+) -> Promotion:
+    """Promote the challenger only if it wins by more than the noise, on labelled rows that neither was trained on.
+
+    The challenger has seen every labelled row, so its twin competes for it, on the held-out rows. The champion
+    competes on those that are new to it. If too few are, as when the source has not changed, its own twin does.
+    """
+    if champion is None:
+        return Promotion(True, "There was no champion yet.")
+    check_succession(settings.name, champion.schema.roles.label, champion.task, study.goal)
+    if settings.promote:
+        return Promotion(True, "The settings ask for it, without a comparison.")
+    if obstacle := _obstacle(champion, challenger, study):
+        return Promotion(True, f"The champion's predictor cannot go on: {obstacle}")
+    for rival in filter(None, (champion, champion.twin)):
+        rows = _unseen(rival, study, holdout.held)
+        if len(rows) >= MIN_ROWS:
+            assert challenger.twin is not None
+            rival = replace(rival, positive=challenger.positive)
+            return _contest(challenger.twin, rival, study.take(rows), settings.metric)
+    return Promotion(
+        False,
+        f"Fewer than {MIN_ROWS} held-out rows are new to the champion, so there is no fair comparison. "
+        "Add labelled rows, or pass --promote.",
+    )
+
+
+def _obstacle(champion: Predictor, challenger: Predictor, study: Study) -> str | None:
+    """Why the champion cannot serve these data. A column that was withdrawn, perhaps as a leak, must not win for it."""
+    roles = challenger.schema.roles
+    withdrawn = {*roles.ignore, *roles.ratio_only, roles.key, roles.group, roles.source_weight, roles.target_weight}
+    kinds = {column.name: column.kind for column in challenger.schema.of("model")}
+    for column in champion.schema.of("model"):
+        excluded = column.name in withdrawn or (roles.features and column.name not in roles.features)
+        if excluded and column.name not in kinds:
+            return f"it uses {column.name!r}, which is no longer a feature."
+        if kinds.get(column.name, column.kind) != column.kind:
+            return f"it reads {column.name!r} as a {column.kind}, which is now a {kinds[column.name]}."
+    try:
+        for rows in study.source, study.target:
+            champion.schema.matrix(rows, "model")
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _unseen(predictor: Predictor, study: Study, rows: np.ndarray) -> np.ndarray:
+    """Those of the rows whose whole group is new to the predictor."""
+    assert predictor.memory is not None
+    group = study.fit.source.group
+    return rows[~np.isin(group[rows], group[predictor.memory.holds(study.source, predictor.schema)])]
+
+
+def _contest(challenger: Predictor, champion: Predictor, study: Study, chosen: str | None) -> Promotion:
+    new, old = challenger.predict(study.source), champion.predict(study.source)
+    metric, weights, sampling, rows = METRICS[study.goal.metric], study.fit.weights, study.fit.source, len(study.source)
+    has_probabilities = new.probabilities is not None and old.probabilities is not None
+    if has_probabilities and not chosen:
+        # Accuracy, the default to report, is too coarse to tell close models apart.
+        metric = METRICS["log_loss"]
+    elif metric.needs_probabilities and not has_probabilities:
+        return Promotion(True, f"The champion's predictor gives no probabilities, which the {metric.title} needs.")
+    try:
+        sign = -1 if metric.higher_is_better else 1
+        new_losses, old_losses = (sign * row_scores(metric.name, study.labels, said, weights) for said in (new, old))
+    except UndefinedMetricError as error:
+        return Promotion(False, f"The {rows:,} rows that are new to both allow no comparison. {error}")
+    gain, error_of_gain = paired_gain(new_losses, old_losses, weights, sampling)
+    noise = quantile(effective_groups(weights, sampling)) * error_of_gain
+    promoted = bool(gain > noise)
+    reason = (
+        f"On {rows:,} rows that neither had seen, weighted to the target, the new predictor's {metric.title} is "
+        + (f"better by {gain:.3g}, " if gain > 0 else f"worse by {-gain:.3g}." if gain else "the same.")
+        + (f"{'more than' if promoted else 'which is within'} the noise of {noise:.3g}." if gain > 0 else "")
+    )
+    kept = None if promoted else study.estimate(old, champion.predict(study.target), checked=True)
+    return Promotion(promoted, reason, rows, gain, error_of_gain, kept)

@@ -1,0 +1,91 @@
+"""The run's own model, and the models that only serve to compare sets of weights."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dre.decisions import Estimate, choose_training, fit_weighted
+from dre.pipeline.estimators import PREFIX, make_estimator
+from dre.pipeline.holdout import COMPARED_ROWS, Holdout, at_most
+from dre.pipeline.memory import Memory
+from dre.pipeline.model import Predictor
+from dre.pipeline.outcome import Comparison, Training
+from dre.pipeline.study import Study
+from dre.ratio.results import MethodFit, RatioFit
+from dre.settings import Settings
+from dre.shift.trust import effective_size
+
+SELECTED, UNWEIGHTED = "selected", "none"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Candidate:
+    """The model that a run is about. A prediction column has neither a predictor nor a training."""
+
+    estimate: Estimate
+    real: float | None
+    predictor: Predictor | None = None
+    training: Training | None = None
+
+
+def weight_sets(fit: RatioFit) -> dict[str, MethodFit]:
+    """Each method's weights, then the selected ones, then none."""
+    methods = {name: method for name, method in fit.methods.items() if name != UNWEIGHTED}
+    return methods | {SELECTED: fit.best, UNWEIGHTED: fit.methods[UNWEIGHTED]}
+
+
+def compare(study: Study, holdout: Holdout | None, name: str, settings: Settings) -> Comparison:
+    """Train with one set of weights in full, and estimate the target score with the selected ones, like every other."""
+    method = weight_sets(study.fit)[name]
+    comparison = Comparison(name, method.score, effective_size(method.weights), method.seconds)
+    if holdout is None:
+        return comparison
+    labelled = np.flatnonzero(study.target_labels.notna())
+    train, held, target, known = (
+        at_most(rows, COMPARED_ROWS, study.seed)
+        for rows in (holdout.train, holdout.held, np.arange(len(study.target)), labelled)
+    )
+    predictor = _fit(study, train, method.weights, {}, settings)
+    judge, truth = study.take(held, target), study.take(held, known)
+    estimate = judge.estimate(predictor.predict(judge.source), predictor.predict(judge.target), checked=False)
+    return replace(
+        comparison, estimate=estimate, real=truth.real(predictor.predict(truth.target)) if len(known) else None
+    )
+
+
+def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidate:
+    """Choose how to train, judge that recipe on rows that had no part in the choice, then fit it on all rows."""
+    schema = study.fit.model.schema
+    if holdout is None:
+        source, target = study.goal.given_predictions(study.source, study.target)
+        return Candidate(study.estimate(source, target, checked=True), study.real(target))
+
+    tuning = study.take(at_most(holdout.train, COMPARED_ROWS, study.seed))
+    estimator, grid = make_estimator(settings.model, settings.grid, study.goal.task, len(tuning.source), study.seed)
+    rows = schema.frame(tuning.source)
+    choice = choose_training(
+        estimator, rows, tuning.labels, tuning.fit.ratio, tuning.fit.source, grid or None, study.seed
+    )
+    weights = study.fit.source.weight * study.fit.ratio**choice.exponent
+
+    labelled = np.sort(np.concatenate([holdout.train, holdout.held]))
+    twin, final = (_fit(study, part, weights, choice.params, settings) for part in (holdout.train, labelled))
+    twin_memory, memory = Memory.of(study.source, schema, holdout.train, labelled)
+    predictor = replace(final, memory=memory, twin=replace(twin, memory=twin_memory))
+
+    judge = study.take(holdout.held)
+    estimate = judge.estimate(twin.predict(judge.source), twin.predict(judge.target), checked=True)
+    real = study.real(final.predict(study.target)) if study.target_labels.notna().any() else None
+    params = {
+        name if name in settings.grid else name.removeprefix(PREFIX): value for name, value in choice.params.items()
+    }
+    forward = study.fit.source.time is not None
+    training = Training(settings.model, replace(choice, params=params), len(labelled), len(holdout.held), forward)
+    return Candidate(estimate, real, predictor, training)
+
+
+def _fit(study: Study, rows: np.ndarray, weights: np.ndarray, params: dict, settings: Settings) -> Predictor:
+    schema, goal, source = study.fit.model.schema, study.goal, study.source.iloc[rows]
+    estimator, _ = make_estimator(settings.model, {}, goal.task, len(rows), study.seed)
+    fitted = fit_weighted(estimator.set_params(**params), schema.frame(source), study.labels.iloc[rows], weights[rows])
+    return Predictor(fitted, schema, goal.task, goal.positive)

@@ -1,0 +1,171 @@
+"""Every option of a run, defined once: for the flags, for the TOML file and for the flows."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator, model_validator
+
+from dre.errors import InputError
+from dre.roles import Kind, Roles
+from dre.tables.options import ReadOptions
+
+FORMAT = 1
+DEFAULT_NAME = "dre"
+LOCATIONS = ("source", "target", "table")
+T = TypeVar("T", Roles, ReadOptions)
+
+
+def option(group: str, value: str, text: str, default: Any = None, **rules: Any) -> Any:
+    """A field, with the heading and the placeholder under which `--help` shows it."""
+    return Field(default, description=text, json_schema_extra={"group": group, "value": value}, **rules)
+
+
+class Options(BaseModel):
+    """What every command that reads a table can be told."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True, coerce_numbers_to_str=True
+    )
+
+    encoding: str | None = option("reading", "NAME", "the encoding of text files")
+    decimal: Literal[".", ","] | None = option("reading", "MARK", "the decimal mark")
+    query: str | None = option("reading", "SQL", "what to read from a database URL")
+    sheet: str | None = option("reading", "NAME", "the sheet of a workbook")
+
+    @property
+    def reading(self) -> ReadOptions:
+        return self._part(ReadOptions)
+
+    def _part(self, kind: type[T]) -> T:
+        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+
+    @field_serializer(*LOCATIONS, "rows", when_used="json-unless-none", check_fields=False)
+    def _without_password(self, location: str) -> str:
+        """Prefect and MLflow both store the settings as JSON."""
+        from dre.tables import redact
+
+        return redact(location)
+
+    @classmethod
+    def load(cls, file: str | Path | None = None, /, **overrides: Any) -> Self:
+        """The settings of a TOML file, if one is given, with `overrides` on top. Raises InputError."""
+        values = {**(read_settings(Path(file)) if file else {}), **overrides}
+        try:
+            return cls(**values)
+        except ValidationError as errors:
+            # A misspelt name is the likely cause of any other error.
+            error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+            raise InputError(_explain(error, file, overrides)) from None
+
+
+class Settings(Options):
+    """A run: what to read, which part each column plays, and what to make of it."""
+
+    source: str | None = option("data", "PLACE", "the labelled rows: a file, folder, glob or URL", repr=False)
+    target: str | None = option("data", "PLACE", "the rows that the model will meet", repr=False)
+    table: str | None = option("data", "PLACE", "one table that holds both, to be divided by --split", repr=False)
+    split: str | None = option(
+        "data", "CONDITION", 'a marking column, or what holds for target rows, such as "year >= 2024"'
+    )
+    target_query: str | None = option("data", "SQL", "what to read for the target, where --query reads the source")
+
+    label: str | None = option("columns", "COLUMN", "what the model predicts")
+    prediction: str | None = option("columns", "COLUMN", "judge these outputs of your own model, and train nothing")
+    key: str | None = option("columns", "COLUMN", "identifies a row")
+    time: str | None = option("columns", "COLUMN", "when a row happened")
+    group: str | None = option("columns", "COLUMN", "rows with the same value are not independent")
+    source_weight: str | None = option("columns", "COLUMN", "sampling weight of a source row")
+    target_weight: str | None = option("columns", "COLUMN", "sampling weight of a target row")
+    features: list[str] = option("columns", "COLUMN", "use these features and no others", [])
+    ignore: list[str] = option("columns", "COLUMN", "leave these out", [])
+    model_only: list[str] = option("columns", "COLUMN", "features for the model, but not for the ratio", [])
+    ratio_only: list[str] = option("columns", "COLUMN", "features for the ratio, but not for the model", [])
+    kinds: dict[str, Kind] = option("columns", "COLUMN=KIND", "read a column as number, category or date", {})
+
+    max_weight: float | None = option("weights", "NUMBER", "a cap on the weights, whose mean is 1", ge=1)
+    relative: float = option("weights", "ALPHA", "use the gentler ratio r / (ALPHA r + 1 - ALPHA)", 0.0, ge=0, lt=1)
+    seed: int = option("weights", "INTEGER", "fixes every random choice", 0, ge=0, lt=2**31)
+
+    model: str = option("model", "MODEL", "lightgbm, linear, or module:name of your own estimator", "lightgbm")
+    grid: dict[str, list[Any]] = option("model", "NAME=A,B", "values to try for a parameter of the model", {})
+    task: Literal["regression", "classification"] | None = option("model", "TASK", "overrides what the label suggests")
+    metric: str | None = option("model", "METRIC", "the score to report; mae or accuracy unless given")
+    positive: str | None = option("model", "CLASS", "which of two classes is the positive one; the last unless given")
+
+    promote: bool = option("record", "", "serve the new predictor without comparing it to the champion's", False)
+    name: str = option("record", "NAME", "the name of the MLflow experiment and model", DEFAULT_NAME)
+    out: Path = option("record", "DIR", "the folder for weights, report and summary", Path("dre-output"))
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        # The name becomes part of a path and of a model's URI.
+        if not re.fullmatch(r"\w([\w .-]{0,98}\w)?", name):
+            raise ValueError("use at most 100 letters, digits and underscores, with spaces, dots or hyphens between")
+        return name
+
+    @model_validator(mode="after")
+    def _two_samples(self) -> Self:
+        given = {name for name in (*LOCATIONS, "split") if getattr(self, name)}
+        if given not in ({"source", "target"}, {"table", "split"}):
+            raise ValueError("Give --source and --target, or else --table and --split")
+        return self
+
+    @property
+    def roles(self) -> Roles:
+        return self._part(Roles)
+
+    @property
+    def locations(self) -> list[str]:
+        return [location for name in LOCATIONS if (location := getattr(self, name))]
+
+
+class ApplySettings(Options):
+    """New rows, and the registered model to put them through."""
+
+    rows: str = Field(repr=False)
+    name: str = option("applying", "NAME", "the name that `dre run` was given", DEFAULT_NAME)
+    out: Path | None = option("applying", "FILE", "the CSV file to write, instead of standard output")
+    keep: list[str] = option("applying", "COLUMN", "copy these columns to the output", [])
+    key: str | None = option("applying", "COLUMN", "the same, for one column")
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    """The values in a TOML file, with its paths taken from the file's own folder."""
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the settings file {file}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(
+            f"{file} is not TOML in UTF-8: {error}. Put a path with backslashes in 'single quotes'."
+        ) from None
+    if (version := values.pop("version", FORMAT)) != FORMAT:
+        raise InputError(f"{file} has version = {version!r}, and this dre reads version = {FORMAT}.")
+    for name in (*LOCATIONS, "out"):
+        if isinstance(values.get(name), str):
+            values[name] = _beside(file.absolute().parent, values[name])
+    return values
+
+
+def _beside(folder: Path, location: str) -> str:
+    scheme = "sqlite:///" if location.startswith("sqlite:///") else ""
+    path = location.removeprefix(scheme)
+    return location if "://" in path else f"{scheme}{folder / Path(path).expanduser()}"
+
+
+def _explain(error: Mapping[str, Any], file: str | Path | None, overrides: Mapping[str, Any]) -> str:
+    message = error["msg"].removeprefix("Value error, ")
+    if not error["loc"]:
+        return f"{message}."
+    name = error["loc"][0]
+    place = f"--{name.replace('_', '-')}" if name in overrides or not file else f"{name!r} in {file}"
+    if error["type"] != "extra_forbidden":
+        return f"Bad value for {place}: {message[0].lower()}{message[1:]}."
+    near = get_close_matches(name.lower(), [*Settings.model_fields, "version"], n=1)
+    return f"Unknown setting {place}. " + (f"Did you mean {near[0]!r}?" if near else "`dre run --help` lists them all.")

@@ -1,0 +1,51 @@
+"""The whole pipeline."""
+
+from dataclasses import replace
+
+from prefect import flow
+
+from dre.methods import METHODS
+from dre.pipeline.outcome import Outcome
+from dre.pipeline.outputs import check_outputs
+from dre.pipeline.training import weight_sets
+from dre.settings import Settings
+from dre.tasks import files, registry, stages, tracking
+from dre.tasks.champion import check_name, one_run_at_a_time
+
+
+@flow(name="dre-run", persist_result=False)
+def run_pipeline(settings: Settings) -> Outcome:
+    """Weigh the source toward the target, train and judge a model, record it all, and serve the better predictor."""
+    check_outputs(settings)
+    with tracking.recording(settings) as run_id:
+        samples = stages.load_tables(settings)
+        problem, goal, outcome = stages.diagnose_shift(samples, settings)
+        check_name(settings.name, goal)
+        outcome = replace(outcome, run_id=run_id)
+
+        candidate = None
+        if outcome.diagnosis.verdict != "no-overlap":
+            searches = [stages.search_method.submit(problem, method) for method in METHODS]
+            fit = stages.select_weights(problem, [search.result() for search in searches], settings)
+
+            study, holdout = stages.hold_out_rows(samples, fit, goal, settings)
+            training = stages.train_model.submit(study, holdout, settings)
+            comparisons = [stages.compare_weights(study, holdout, name, settings) for name in weight_sets(fit)]
+            candidate = training.result()
+            outcome = stages.evaluate(outcome, study, comparisons, candidate)
+            tracking.log_comparisons(run_id, outcome)
+
+        with one_run_at_a_time():
+            if candidate and candidate.predictor:
+                champion = registry.load_champion(settings.name)
+                outcome, model = stages.challenge_champion(outcome, candidate, champion, study, holdout, settings)
+                outcome = registry.register_model(run_id, outcome, model)
+
+            report = stages.write_report(outcome, samples)
+            tracking.log_outcome(run_id, outcome, samples, report)
+            files.write_outputs(settings.out, outcome, samples, report)
+
+            # Last of all, so that a run that fails never moves the alias.
+            if outcome.version:
+                registry.crown(settings.name, outcome.version)
+    return outcome

@@ -1,0 +1,56 @@
+"""Tasks that load, register and crown models."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mlflow.exceptions import MlflowException
+
+from dre.pipeline.model import Model
+from dre.pipeline.outcome import Outcome
+from dre.tasks.base import step
+from dre.tasks.champion import ALIAS, find_champion, load_version, require_champion
+from dre.tasks.packaging import package
+from dre.tasks.store import open_store
+
+
+@step()
+def load_champion(name: str) -> Model | None:
+    champion = find_champion(name)
+    return load_version(champion) if champion else None
+
+
+@step()
+def load_served(name: str) -> Model:
+    """The same, for a caller that cannot do without one."""
+    return load_version(require_champion(name))
+
+
+@step()
+def register_model(run_id: str, outcome: Outcome, model: Model) -> Outcome:
+    """Log the model and give it a version. Nothing serves it yet."""
+    assert outcome.promotion is not None
+    client, name = open_store(), outcome.name
+    with TemporaryDirectory() as scratch:
+        package(model, Path(scratch, "model"))
+        client.log_artifacts(run_id, scratch)
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    tags = {
+        "dre.label": outcome.schema.roles.label,
+        "dre.task": outcome.task,
+        "dre.predictor": "new" if outcome.promotion.promoted else "kept",
+    }
+    if previous := find_champion(name):
+        tags["dre.previous"] = str(previous.version)
+    source = f"{client.get_run(run_id).info.artifact_uri}/model"
+    version = client.create_model_version(name, source, run_id, tags, description=outcome.promotion.reason)
+    return replace(outcome, version=int(version.version))
+
+
+@step()
+def crown(name: str, version: int) -> None:
+    open_store().set_registered_model_alias(name, ALIAS, str(version))
