@@ -33,6 +33,10 @@ class Answers:
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.actual[rows], self.predicted[rows], self.probabilities[rows], self.classes)
 
+    def followed_by(self, other: Self) -> Self:
+        parts = ("actual", "predicted", "probabilities")
+        return replace(self, **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in parts})
+
     def supposing(self, label: int) -> Self:
         """The same predictions, had every row been of this class."""
         return replace(self, actual=np.full(len(self.predicted), label))
@@ -64,6 +68,7 @@ class Metric:
     bounds: tuple[float, float]
     around: Callable[[Answers, np.ndarray], RowScores]
     needs_probabilities: bool = False
+    needs_positive: bool = False
 
     def value(self, answers: Answers, weights: np.ndarray) -> float:
         mean = np.average(self.around(answers, weights)(answers), weights=weights)
@@ -227,9 +232,9 @@ METRICS = {
         Metric("log_loss", "log loss", "classification", False, _POSITIVE, _mean_of(log_loss), True),
         Metric("brier", "Brier score", "classification", False, (0.0, 2.0), _mean_of(brier), True),
         Metric("roc_auc", "ROC AUC", "classification", True, _SHARE, _roc_auc, True),
-        Metric("precision", "precision", "classification", True, _SHARE, partial(_hits_over, 0.0)),
-        Metric("recall", "recall", "classification", True, _SHARE, partial(_hits_over, 1.0)),
-        Metric("f1", "F1", "classification", True, _SHARE, partial(_hits_over, 0.5)),
+        Metric("precision", "precision", "classification", True, _SHARE, partial(_hits_over, 0.0), needs_positive=True),
+        Metric("recall", "recall", "classification", True, _SHARE, partial(_hits_over, 1.0), needs_positive=True),
+        Metric("f1", "F1", "classification", True, _SHARE, partial(_hits_over, 0.5), needs_positive=True),
     )
 }
 

@@ -72,3 +72,39 @@ class Scatter:
         """The variance of the sum of each row's residual times its coefficient."""
         alone, together = (coefficients**2).sum(), (sampling.totals(coefficients) ** 2).sum()
         return float(self.variance * ((1 - self.shared) * alone + self.shared * together))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What is known of the error of an estimate.
+
+    Attributes:
+        variance: Its variance.
+        pieces: From how many independent pieces that was measured.
+        skew: The skewness of the error. A sample that lacks its share of rare large values also looks too steady.
+        least: The least half-width. Rows that were all right, say, show no variance but prove no perfection.
+    """
+
+    variance: float
+    pieces: float
+    skew: float = 0.0
+    least: float = 0.0
+
+    def around(self, value: float) -> tuple[float, float]:
+        """The interval of an estimate, stretched towards the long tail as in Johnson's t-test."""
+        z = quantile(self.pieces)
+        lean = self.skew * (2 * quantile(np.inf) ** 2 + 1) / 6
+        below, above = (max((z + max(side, 0)) * np.sqrt(self.variance), self.least) for side in (-lean, lean))
+        return value - below, value + above
+
+
+def skewness(terms: np.ndarray, sampling: Sampling) -> float:
+    """The skewness of a sum of these terms, each of mean 0."""
+    totals = sampling.totals(terms)
+    size = np.sqrt(totals @ totals)
+    return float(((totals / size) ** 3).sum()) if size else 0.0
+
+
+def beyond_noise(gap: float, variance: float) -> float:
+    """What is left of a gap once the part that noise of this variance explains is taken off."""
+    return gap * max(1 - variance / gap**2, 0) if gap else 0.0

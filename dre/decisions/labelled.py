@@ -1,0 +1,67 @@
+"""What some target labels add: a test of whether p(y|x) has moved, and an estimate that holds even if it has."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from dre.decisions.labelling import LEAST_CHANCE
+from dre.decisions.metrics import Metric
+from dre.decisions.noise import Noise, Scatter, beyond_noise, effective_groups, skewness
+from dre.decisions.sides import Side
+from dre.decisions.unlabelled import Guess, least_margin
+
+# Fewer target labels than this cannot show their own noise, and would only blur the estimate.
+MIN_LABELS = 20
+
+
+def with_labels(metric: Metric, source: Side, target: Side, chance: np.ndarray, before: Guess) -> tuple[Guess, float]:
+    """The estimate corrected by the target's labels, and the p-value of the correction.
+
+    This is prediction-powered inference: the score on the labelled rows, plus how much harder the forecast
+    finds the whole target than those rows.
+
+    Args:
+        chance: Each target row's chance of having a label, over the overall rate.
+        before: The estimate without them.
+    """
+    known = target.answers.known
+    labelled = replace(target, weights=target.weights / chance.clip(LEAST_CHANCE)).take(known)
+    # A few rows' worth of the source keep the metric defined when the labels happen to miss a class.
+    both, prior = labelled.answers.followed_by(source.answers), MIN_LABELS / (MIN_LABELS + len(labelled))
+    scores = metric.around(both, np.append(labelled.shares, source.shares * prior * target.mean(~known)))
+    actual = scores(labelled.answers)
+    slope = _slope(labelled, actual)
+    residuals = actual - slope * labelled.expected
+    direct = labelled.mean(residuals) + slope * target.mean(target.expected)
+
+    own = Scatter.of(residuals, labelled.weights, labelled.sampling)
+    usual = Scatter.of(scores(source.answers) - slope * source.expected, source.weights, source.sampling)
+    scatter = Scatter(own.variance + prior * max(usual.variance - own.variance, 0), max(own.shared, usual.shared))
+    # The labelled rows are part of the target, so the error vanishes as they become all of it.
+    coefficients = -target.shares
+    coefficients[known] += labelled.shares
+    variance = scatter.of_sum(coefficients, target.sampling) + target.sampling_noise * labelled.variance(actual)
+
+    gap = direct - before.value
+    pieces = max(effective_groups(side.weights, side.sampling) for side in (labelled, source))
+    p_value = 2 * stats.t.sf(abs(gap), max(pieces - 1, 1), scale=np.sqrt(variance + before.variance) or 1e-12)
+    # The less the labels contradict the first estimate, the more of it is kept.
+    drift = before.variance + gap * beyond_noise(gap, variance + before.variance)
+    value = direct - gap * variance / (variance + drift) if variance else direct
+    # Rows unlike any labelled one may have moved as much again, or not at all.
+    variance += target.mean((chance < LEAST_CHANCE) & ~known) ** 2 * (gap**2 + before.variance)
+    skew = skewness(labelled.shares * (residuals - labelled.mean(residuals)), labelled.sampling)
+    noise = Noise(variance, min(pieces, len(labelled)), skew, least_margin(metric, scores, both, coefficients))
+    low, high = noise.around(direct)
+    return Guess(value, min(low, value), max(high, value), variance), float(p_value)
+
+
+def _slope(labelled: Side, actual: np.ndarray) -> float:
+    """How far the forecast still holds on the labelled rows: 1 in full, 0 not at all."""
+    if not np.ptp(labelled.expected):
+        return 0.0
+    covariance = labelled.mean(
+        (labelled.expected - labelled.mean(labelled.expected)) * (actual - labelled.mean(actual))
+    )
+    return float(np.clip(covariance / labelled.variance(labelled.expected), 0, 1))

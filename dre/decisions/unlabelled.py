@@ -1,0 +1,66 @@
+"""The target score from source labels alone: a forecast for each target row, corrected by the weighted source."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dre.decisions.metrics import Answers, Metric, RowScores
+from dre.decisions.noise import Noise, Scatter, beyond_noise, effective_groups, skewness, weighted_mean
+from dre.decisions.sides import Side
+
+# If none of n trials shows an event, its rate is below this over n, at 97.5%.
+UNSEEN_EVENTS = 3.7
+# Two estimates clearly differ when they are this many standard errors apart.
+CLEAR = 2.0
+
+
+@dataclass(frozen=True)
+class Guess:
+    """An estimate before it is held to the metric's bounds. `variance` is that of its error."""
+
+    value: float
+    low: float
+    high: float
+    variance: float
+
+
+def without_labels(metric: Metric, scores: RowScores, source: Side, target: Side, covered: np.ndarray) -> Guess:
+    """The doubly robust estimate, steadied where the weights only add noise.
+
+    Args:
+        covered: For each target row, whether labelled source rows are like it.
+    """
+    actual = scores(source.answers)
+    residuals, share = actual - source.expected, target.mean(covered)
+
+    # Full weights remove the forecast's bias but are noisy. Their square root is trusted until the two clearly differ.
+    full, error = weighted_mean(residuals, source.weights, source.sampling)
+    gentle = replace(source, weights=np.sqrt(source.weights * source.sampling.weight))
+    steady = gentle.mean(residuals)
+    doubt = (source.sampling.totals((source.shares - gentle.shares) * (residuals - steady)) ** 2).sum()
+    value = target.mean(target.expected) + share * (steady + beyond_noise(full - steady, CLEAR**2 * doubt))
+
+    # The error under full weights is the larger, which leaves room for the bias that the gentle ones may keep.
+    variance = (share * error) ** 2 + target.sampling_noise * target.variance(target.expected)
+    # The target's own labels will be noisy too.
+    variance += Scatter.of(residuals, source.weights, source.sampling).of_sum(target.shares, target.sampling)
+    if not covered.all():
+        # Nothing checks the forecast for uncovered rows, so together they may be as far off as any one row can be.
+        reach = target.take(~covered).mean(target.expected[~covered]) - source.mean(actual)
+        variance += (1 - share) ** 2 * (source.variance(actual) + reach**2)
+    noise = Noise(
+        variance,
+        effective_groups(source.weights, source.sampling),
+        skewness(source.shares * (residuals - full), source.sampling) * (share * error / np.sqrt(variance or 1)) ** 3,
+        least_margin(metric, scores, source.answers, np.append(source.shares, target.shares)),
+    )
+    return Guess(value, *noise.around(value), variance)
+
+
+def least_margin(metric: Metric, scores: RowScores, rows: Answers, coefficients: np.ndarray) -> float:
+    """For a share, how far a few more wrong rows than were seen would move it. Infinite if no row can move it."""
+    if not np.isfinite(metric.bounds).all():
+        return 0.0
+    right, wrong = (scores(replace(rows, actual=(rows.predicted + step) % rows.classes)) for step in (0, 1))
+    jump = np.abs(right - wrong).max()
+    return float(UNSEEN_EVENTS * jump * (coefficients @ coefficients)) if jump else np.inf
