@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dre.errors import InputError
-from dre.features.frames import FIRST_ROW
+from dre.features.frames import FIRST_ROW, tidy
 from dre.features.spellings import DATE_LIKE, NUMBER_LIKE, BadCell, epoch_seconds, read_dates, read_numbers
 from dre.roles import Kind
 
@@ -30,7 +30,7 @@ _NUMERAL = re.compile(r"(-?)0*(\d+)(?:\.(\d*?)0*)?", re.ASCII)
 
 def level_of(value: Any) -> str | None:
     """One spelling for a category's value, so that 1, 1.0 and "01" are one level, as are True and "TRUE"."""
-    text = str(value).strip()
+    text = tidy(str(value))
     lower = text.lower()
     if lower in BLANKS:
         return None
@@ -79,7 +79,7 @@ class Cells:
         if len(values) and (self.stored == "b" or isinstance(self.values.dtype, pd.CategoricalDtype)):
             return "category"
         probe = np.arange(0, len(values), max(1, len(values) // PROBE))
-        texts = [str(value).strip() for value in (values if len(probe) == len(values) else values[probe]).tolist()]
+        texts = [tidy(str(value)) for value in (values if len(probe) == len(values) else values[probe]).tolist()]
         counts = self.counts[probe].tolist()
         seen = [(text, n) for text, n in zip(texts, counts, strict=True) if text.lower() not in FILLERS]
         if not seen:
@@ -89,7 +89,7 @@ class Cells:
         for kind, pattern in looks:
             alike = [(text, n) for text, n in seen if pattern.fullmatch(text)]
             share = sum(n for _, n in alike) / filled
-            if len(alike) > FEW_CODES and share >= 0.5:
+            if len(alike) > max(FEW_CODES, len(seen) / 2):
                 return kind
             # A few values with a unit, such as "36 months" and "60 months", are levels.
             if share >= 1 - STRAY_SHARE and (kind == "date" or not any(text[-1].isalpha() for text, _ in alike)):
@@ -122,7 +122,8 @@ class Cells:
         return np.append(results, empty)[self.distinct[0]]
 
     def _read(self, reader: Callable, habit: str | None) -> tuple[np.ndarray, str | None]:
-        text = pd.Series(self.distinct[1]).astype(str).str.strip()
+        text = pd.Series(self.distinct[1]).astype(str)
+        text = (text if text.str.isascii().all() else text.str.normalize("NFKC")).str.strip()
         if self.stored == "f":
             text = text.str.removesuffix(".0")
         filled = np.flatnonzero(~text.str.lower().isin(FILLERS))
@@ -135,7 +136,7 @@ class Cells:
         return self.spread(results), shown
 
     def refusal(self, row: int, problem: str) -> InputError:
-        cure = "" if ". " in problem else ". Correct or empty the cell, or set the column's kind to category (--kind)"
+        cure = "" if ". " in problem else ". Correct or empty the cell, or set the column's kind to category (--kinds)"
         number = row + 1 + self.values.attrs.get(FIRST_ROW, 0)
         cell = str(self.values.iloc[row])[:60]
         return InputError(f"In {self.table}, column {self.name!r}, row {number}: {cell!r} {problem}{cure}.")

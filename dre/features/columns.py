@@ -1,5 +1,6 @@
 """How one column is read, learnt from both samples."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -18,6 +19,12 @@ Pair = tuple[np.ndarray, np.ndarray]
 MAX_LEVELS = 1_000_000
 
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "1"), "true") | dict.fromkeys(("false", "no", "n", "f", "0"), "false")
+# Ways to tell whether two spellings are one level, the most lenient first.
+_SAME: dict[str | None, Callable[[str], str]] = {
+    "truth": lambda level: _TRUTHS.get(level.lower(), level),
+    "caseless": str.casefold,
+    None: str,
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Column:
         reason: Why it is not a feature of both.
         levels: A category's values as text, the most frequent first.
         habit: The decimal mark, or whether "day" or "month" came first: for later rows that do not show it.
+            For a category, "caseless" or "truth" if other spellings count as the same level.
     """
 
     name: str
@@ -46,10 +54,8 @@ class Column:
         return (cells.dates if self.kind == "date" else cells.numbers)(self.habit)[0]
 
     def code(self, cells: Cells, levels: list[str | None]) -> np.ndarray:
-        if _is_truth(self.levels):
-            levels = [level and _TRUTHS.get(level.lower(), level) for level in levels]
-        codes, unseen = self._codes, len(self.levels)
-        return cells.spread([codes.get(level, unseen) for level in levels])
+        codes, same, unseen = self._codes, _SAME[self.habit], len(self.levels)
+        return cells.spread([np.nan if level is None else codes.get(same(level), unseen) for level in levels])
 
     def limited(self, use: Use, reason: str) -> "Column":
         # Levels are data: a column that nothing uses keeps none.
@@ -60,14 +66,8 @@ class Column:
         return pd.CategoricalDtype(pd.Index(self.levels, dtype="str"))
 
     @cached_property
-    def _codes(self) -> dict[str | None, float]:
-        names = [_TRUTHS[level.lower()] for level in self.levels] if _is_truth(self.levels) else self.levels
-        return {None: np.nan} | {level: float(code) for code, level in enumerate(names)}
-
-
-def _is_truth(levels: tuple[str, ...]) -> bool:
-    """Whether the levels are one word for yes and one for no, which any other such word then matches."""
-    return len(levels) == 2 and {_TRUTHS.get(level.lower()) for level in levels} == {"true", "false"}
+    def _codes(self) -> dict[str, float]:
+        return {_SAME[self.habit](level): float(code) for code, level in enumerate(self.levels)}
 
 
 def common_kind(source: Cells, target: Cells) -> Kind:
@@ -103,23 +103,30 @@ def learn_measure(name: str, kind: Kind, source: Cells, target: Cells) -> tuple[
 def learn_category(name: str, source: Cells, target: Cells) -> tuple[Column, Pair]:
     """A category, and its codes in both samples."""
     sides = [(cells, cells.levels()) for cells in (source, target)]
-    words = {level for _, levels in sides for level in levels if level is not None}
+    own = [{level for level in levels if level is not None} for _, levels in sides]
+    words = own[0] | own[1]
     if len(words) > MAX_LEVELS:
         raise InputError(
             f"Column {name!r} has {len(words):,} levels, and the limit is {MAX_LEVELS:,}. "
             "Merge its rare levels, or leave it out (--ignore)."
         )
-    # True in one file may be 1 or "yes" in the other. "T" beside "Y" in one file is no truth value.
-    truth = all(word.lower() in _TRUTHS for word in words) and all(
-        len({_TRUTHS[word] for word in own}) == len(own)
-        for own in ({level.lower() for level in levels if level} for _, levels in sides)
-    )
+    # True in one file may be 1 or "yes" in the other, and "Red" may be "RED". But "t" beside "Y" in one file, or
+    # "a" beside "A", are two levels.
+    habit = None
+    if all(word.lower() in _TRUTHS for word in words) and _keeps_apart("truth", [set(map(str.lower, o)) for o in own]):
+        habit = "truth"
+    elif _keeps_apart("caseless", own):
+        habit = "caseless"
     spelling: dict[str, str] = {}
     counts: dict[str, int] = {}
     for cells, levels in sides:
         for level, count in zip(levels, cells.counts.tolist(), strict=True):
             if level is not None:
-                level = spelling.setdefault(_TRUTHS[level.lower()], level) if truth else level
+                level = spelling.setdefault(_SAME[habit](level), level)
                 counts[level] = counts.get(level, 0) + count
-    column = Column(name, "category", levels=tuple(sorted(counts, key=counts.__getitem__, reverse=True)))
+    column = Column(name, "category", levels=tuple(sorted(counts, key=counts.__getitem__, reverse=True)), habit=habit)
     return column, (column.code(*sides[0]), column.code(*sides[1]))
+
+
+def _keeps_apart(habit: str, samples: list[set[str]]) -> bool:
+    return all(len(set(map(_SAME[habit], levels))) == len(levels) for levels in samples)

@@ -1,10 +1,10 @@
-"""Whether rows of one period are more alike than rows of different periods."""
+"""What an unnamed time column has to do with the rows, and with the two samples."""
 
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from scipy.special import fdtrc, kolmogorov
 
 from dre.features.columns import Pair
 from dre.features.periods import period_starts
@@ -26,6 +26,14 @@ def clump_by_time(times: Pair, columns: list[Pair]) -> bool:
         if starts is not None and _differ(starts, (pair[side][rows] for pair in columns), len(columns)):
             return True
     return False
+
+
+def spread_alike(times: Pair) -> bool:
+    """Whether both samples are spread over time in the same way, by the Kolmogorov–Smirnov test."""
+    source, target = (np.sort(np.nan_to_num(side, nan=-np.inf)) for side in times)
+    grid = np.concatenate([side[:: max(1, len(side) // MAX_ROWS)] for side in (source, target)])
+    gap = np.abs(source.searchsorted(grid, "right") / len(source) - target.searchsorted(grid, "right") / len(target))
+    return bool(kolmogorov(gap.max() / np.sqrt(1 / len(source) + 1 / len(target))) > FALSE_ALARM)
 
 
 def _differ(periods: np.ndarray, columns: Iterable[np.ndarray], count: int) -> bool:

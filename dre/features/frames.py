@@ -1,5 +1,6 @@
 """Any table as a data frame, and its columns by name."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -52,8 +53,17 @@ def origin(frame: pd.DataFrame, otherwise: str) -> str:
     return frame.attrs.get(ORIGIN, otherwise)
 
 
+def tidy(text: str) -> str:
+    """Text without the differences that nobody sees: padding, kinds of space, and how accents are composed."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", " ").split())
+
+
 def _plain(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return tidy(name).casefold()
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def match_names(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]:

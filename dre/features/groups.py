@@ -7,7 +7,7 @@ import pandas as pd
 
 from dre.features.columns import Pair
 from dre.features.frames import as_frame, find_column
-from dre.features.periods import comes_later, period_starts
+from dre.features.periods import comes_later, count_distinct, period_starts
 from dre.features.role_columns import read_key, read_times, read_weight
 from dre.features.schema import Schema
 from dre.folds import FOLDS, Sampling
@@ -21,9 +21,11 @@ def sampling(source: Any, target: Any, schema: Schema) -> tuple[Sampling, Sampli
     if schema.time is not None:
         times, in_seconds = read_times(source, target, schema.time)
         if roles.time is not None or comes_later(times):
-            clock = times if _fills_folds(times[0]) else clock
+            clock = times if count_distinct(times[0]) >= FOLDS else clock
         if schema.by_period:
-            starts = [period_starts(side) if in_seconds else side if _fills_folds(side) else None for side in times]
+            starts = [
+                period_starts(side) if in_seconds else side if count_distinct(side) >= FOLDS else None for side in times
+            ]
             shared = [alone if own is None else pd.Series(own) for own, alone in zip(starts, shared, strict=True)]
     if roles.group is not None:
         # A target without the column is taken as independent rows.
@@ -40,7 +42,3 @@ def sampling(source: Any, target: Any, schema: Schema) -> tuple[Sampling, Sampli
         Sampling(read_weight(source, roles.source_weight, "the source"), codes[: len(source)], clock[0]),
         Sampling(read_weight(target, roles.target_weight, "the target"), codes[len(source) :], clock[1]),
     )
-
-
-def _fills_folds(times: np.ndarray) -> bool:
-    return len(pd.unique(times[~np.isnan(times)])) >= FOLDS

@@ -1,4 +1,4 @@
-"""Columns that name or stamp a row rather than describe it. Each function gives the reason, or None."""
+"""Columns that name or stamp a row rather than describe it. Each test gives its reason, or None."""
 
 import re
 
@@ -6,45 +6,49 @@ import numpy as np
 
 from dre.features.cells import Cells
 from dre.features.columns import Column, Pair
+from dre.features.frames import words_of
+from dre.features.periods import count_distinct, new_days, new_share
 
 # With fewer rows, any column may be free of repeats by chance.
 MIN_ROWS = 10
 # Not 1, because records are sometimes repeated.
 UNIQUE_SHARE = 0.95
-# Random whole numbers that should repeat this often never all differ (a chance of e⁻¹²): they were dealt out.
-EXPECTED_REPEATS = 12
+# Up to this many values, a "store_id" is a category like any other, and new values are a real lack of overlap.
+FEW_IDS = 20
 # Samples that share fewer of their rows' values than this have nothing in common.
 SHARED = 0.05
+# An id with this share of new values counts customers or orders, not a fixed list of products.
+NEW_IDS = 0.2
+# Random whole numbers that should repeat, or leave gaps, this often do so at least once but for a chance of e⁻¹².
+EXPECTED = 12
+# A counter's values may each fill this many rows and still be told from a random draw.
+MAX_REPEATS = 8
 # The years 2000 to 2040 in seconds since 1970.
 EPOCH = (9.46e8, 2.21e9)
 
-_ID_WORDS = {"id", "uuid", "guid", "key", "index", "idx", "rowid", "rownum", "row", "serial", "seq", "unnamed", "pk"}
-_STAMP_WORDS = {"timestamp", "ts", "loaded", "ingested", "inserted", "extracted", "exported", "etl", "snapshot"}
+_ROW_WORDS = {"key", "index", "idx", "rowid", "rownum", "row", "serial", "seq", "unnamed", "pk", "number", "no", "num"}
+_LOAD_WORDS = {"batch", "run", "load", "job", "file", "export", "import", "snapshot", "etl"}
+_STAMP_WORDS = {"timestamp", "ts", "loaded", "ingested", "inserted", "extracted", "exported", "imported"}
+_TIME_WORDS = {"time", "date", "datetime", "at", "epoch", "created", "updated"}
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_APART = "it alone tells the samples apart"
 
 
-def words_of(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def _named_as_id(name: str) -> bool:
+def named_as_id(name: str) -> bool:
     words = words_of(name)
     # "index" and "key" say so only alone: a price index is a feature.
-    return bool(words) and (words[-1] in ("id", "uuid", "guid") or set(words) <= _ID_WORDS | {"number", "no", "num"})
+    return bool(words) and (words[-1] in ("id", "uuid", "guid") or words[0] == "id" or set(words) <= _ROW_WORDS)
 
 
-def _named_as_stamp(name: str) -> bool:
-    words = words_of(name)
-    return not _STAMP_WORDS.isdisjoint(words) or words in (["load", "time"], ["load", "date"])
+def named_as_stamp(name: str) -> bool:
+    words = set(words_of(name))
+    return bool(words & _STAMP_WORDS or (words & _LOAD_WORDS and words & {"date", "datetime", "at"}))
 
 
 def unique_text(source: Cells, target: Cells) -> str | None:
     """Checked before levels are built, which for a million identifiers would take seconds."""
-    rows = [cells.counts.sum() for cells in (source, target)]
-    unique = all(len(cells.counts) >= UNIQUE_SHARE * n for cells, n in zip((source, target), rows, strict=True))
-    return (
-        "an identifier or free text: its values hardly repeat" if unique and rows[0] >= MIN_ROWS and rows[1] else None
-    )
+    unique = all(len(cells.counts) >= UNIQUE_SHARE * cells.counts.sum() > 0 for cells in (source, target))
+    return "an identifier or free text: its values hardly repeat" if unique and len(source.counts) >= MIN_ROWS else None
 
 
 def identifier(column: Column, values: Pair) -> str | None:
@@ -58,13 +62,20 @@ def identifier(column: Column, values: Pair) -> str | None:
     return _counter(column, source, target) or _number_stamp(column, source, target)
 
 
+def _names_things(column: Column, source: np.ndarray) -> bool:
+    """Whether the column is called an id, and is one of rows, of people or of the load, rather than of a few kinds."""
+    loads = not _LOAD_WORDS.isdisjoint(words_of(column.name))
+    return named_as_id(column.name) and (loads or count_distinct(source) > min(FEW_IDS, len(source) / 2))
+
+
 def _foreign_levels(column: Column, source: np.ndarray, target: np.ndarray) -> str | None:
+    named = _names_things(column, source) or _UUID.fullmatch(column.levels[0])
     counts = np.bincount(source, minlength=len(column.levels))
-    if (counts[target] > 0).mean() > SHARED:
-        return None
-    mostly_unique = len(column.levels) > max(2 * MIN_ROWS, (len(source) + len(target)) / 2)
-    if mostly_unique or _named_as_id(column.name) or _UUID.fullmatch(column.levels[0]):
-        return "an identifier: the samples share next to none of its values"
+    if (counts[target] > 0).mean() <= SHARED:
+        if named or len(column.levels) > max(FEW_IDS, (len(source) + len(target)) / 4):
+            return f"an identifier: {_APART}"
+    elif named and new_share([(source, target)]) > NEW_IDS:
+        return "an identifier: many of its values are new in the target"
     return None
 
 
@@ -73,60 +84,59 @@ def _beyond(source: np.ndarray, target: np.ndarray) -> bool:
     return bool(((target < source.min()) | (target > source.max())).mean() > 0.5)
 
 
+def _in_order(*samples: np.ndarray) -> bool:
+    return all((np.diff(side) >= 0).all() for side in samples)
+
+
 def _stamp(column: Column, source: np.ndarray, target: np.ndarray) -> str | None:
-    if _beyond(source, target):
-        return "a timestamp: it alone tells the samples apart"
-    if _named_as_stamp(column.name) or all((np.diff(side) >= 0).all() for side in (source, target)):
-        return "a timestamp: it records when the rows arrived"
-    return None
+    if _beyond(source, target) or new_days((source, target)) > 0.5:
+        return f"a timestamp: {_APART}"
+    return "a timestamp: it records when the rows arrived" if named_as_stamp(column.name) else None
 
 
-def _whole(values: np.ndarray) -> bool:
-    return bool((values[:64] % 1 == 0).all() and (values == np.rint(values)).all())
+def _whole(*samples: np.ndarray) -> bool:
+    return all((side[:64] % 1 == 0).all() and (side == np.rint(side)).all() for side in samples)
 
 
 def _counter(column: Column, source: np.ndarray, target: np.ndarray) -> str | None:
-    if not (_whole(source) and _whole(target)):
+    if not _whole(source, target):
         return None
-    named = _named_as_id(column.name)
-    if named and _beyond(source, target):
-        return "an identifier: it alone tells the samples apart"
-    if len(source) < MIN_ROWS or any(np.ptp(side) + 1 < len(side) * UNIQUE_SHARE for side in (source, target)):
+    if _names_things(column, source):
+        if _beyond(source, target) or new_share([(source, target)]) > NEW_IDS:
+            return f"an identifier: {_APART}"
+        if count_distinct(source) >= UNIQUE_SHARE * len(source):
+            return "an identifier: its values hardly repeat"
+    # Two cheap ways to see that values repeat too often, before any sorting.
+    if (np.ptp(source) + 1) * MAX_REPEATS < len(source) or count_distinct(source[:999]) * MAX_REPEATS < len(
+        source[:999]
+    ):
         return None
-    if len(np.unique(source[:1000])) < len(source[:1000]) / 2:
-        return None
-    distinct = np.unique(source), np.unique(target)
-    if len(distinct[0]) < UNIQUE_SHARE * len(source) or len(distinct[1]) < UNIQUE_SHARE * len(target):
-        return None
-    if named:
-        return "an identifier: its values hardly repeat"
-    sides = (distinct[0], len(source)), (distinct[1], len(target)), (np.union1d(*distinct), len(source) + len(target))
-    return "a counter: whole numbers, each used once" if any(_dealt_out(*side) for side in sides) else None
+    own = np.unique(source)
+    if _dealt_out(own, len(source)) or _dealt_out(np.union1d(own, target), len(source) + len(target)):
+        return "a counter: whole numbers dealt out in turn"
+    return None
 
 
 def _dealt_out(distinct: np.ndarray, rows: int) -> bool:
-    """Whether whole numbers repeat far less than any random draw from their range would, as a price does."""
+    """Whether whole numbers fill their range far more evenly than a random draw can. Prices repeat and leave gaps."""
     if len(distinct) < MIN_ROWS or np.abs(distinct).max() > 2**53:
         return False
     places = np.ptp(distinct) / np.gcd.reduce(np.diff(distinct).astype(np.int64)) + 1
-    expected = rows + places * np.expm1(-rows / places)
-    return bool(places == rows == len(distinct) or rows - len(distinct) <= (expected - EXPECTED_REPEATS) / 5)
+    # No distribution gives more distinct values than the uniform one, and no column more than it has rows or places.
+    by_chance, most = -places * np.expm1(-rows / places), min(rows, places)
+    return bool(places == rows == len(distinct) or most - len(distinct) <= (most - by_chance - EXPECTED) / 4)
 
 
 def epoch_unit(values: np.ndarray) -> float | None:
     """The ticks in a second, if the numbers can be recent times counted from 1970."""
-    low, high = np.nanmin(values), np.nanmax(values)
+    low, high = values.min(), values.max()
     return next((unit for unit in (1.0, 1e3, 1e6, 1e9) if EPOCH[0] * unit <= low and high <= EPOCH[1] * unit), None)
 
 
 def _number_stamp(column: Column, source: np.ndarray, target: np.ndarray) -> str | None:
     """A timestamp stored as a number. Its size alone is no proof, for a change of units would give any column that."""
-    named = _named_as_stamp(column.name)
-    as_date = 19700101 <= source[0] <= 21001231 and "date" in words_of(column.name)
-    if not (named or as_date or epoch_unit(source[:1])) or not _beyond(source, target):
-        return None
-    timely = not {"time", "date", "at", "epoch", "created", "updated"}.isdisjoint(words_of(column.name))
-    running = all(_whole(side) and (np.diff(side) >= 0).all() for side in (source, target))
-    if named or as_date or ((timely or running) and epoch_unit(np.concatenate([source, target]))):
-        return "a timestamp: it alone tells the samples apart"
-    return None
+    timely = not _TIME_WORDS.isdisjoint(words_of(column.name))
+    stamp = named_as_stamp(column.name) or (timely and 19700101 <= source[0] <= 21001231 and _whole(source))
+    if not stamp and epoch_unit(source[:1]) and epoch_unit(np.concatenate([source, target])):
+        stamp = timely or (_whole(source, target) and _in_order(source, target))
+    return f"a timestamp: {_APART}" if stamp and _beyond(source, target) else None

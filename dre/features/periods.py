@@ -1,14 +1,23 @@
 """The clock and the calendar: which rows share a period, and which columns only say what period it is."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from dre.features.columns import Column, Pair
-from dre.features.identifiers import words_of
+from dre.features.frames import words_of
 from dre.folds import FOLDS
 
 # Seconds in a day, six hours, an hour, ten minutes and a minute: the first that gives every fold a period is used.
-PERIODS = (86_400, 21_600, 3_600, 600, 60)
+DAY = 86_400
+PERIODS = (DAY, 21_600, 3_600, 600, 60)
+# Days with fewer rows than this are joined into weeks, if that leaves plenty: in a daily series, it is neighbouring
+# days that are alike.
+SPARSE_DAY = 3
+PLENTY_OF_WEEKS = 20
+# Rows enough to see that a column repeats a part of the time column.
+PROBE = 200
 # A sample with more of its rows than this on dates that the other lacks spans another period.
 UNSHARED = 0.05
 
@@ -17,19 +26,29 @@ _UNITS = {"year": (0, 2200), "quarter": (0, 4), "month": (0, 12), "week": (0, 54
 _CYCLES = {"weekday": (0, 7), "hour": (0, 24)}
 _SHORT = {"yr": "year", "qtr": "quarter", "mon": "month", "mnth": "month", "wk": "week", "dow": "weekday", "hr": "hour"}
 _SHORT |= {"dayofyear": "day", "dayofmonth": "day", "doy": "day", "yday": "day", "mday": "day", "dayofweek": "weekday"}
-_SHORT |= {"weekofyear": "week", "isoweek": "week", "yearmonth": "month", "yearweek": "week", "period": "month"}
-# "hours_per_week" and "year_built" describe a row; they do not date it.
-_DESCRIBING = {"per", "last", "next", "prev", "previous", "birth", "born", "built", "model", "since", "age", "is", "a"}
+_SHORT |= {"weekofyear": "week", "isoweek": "week", "yearmonth": "month", "yearweek": "week", "yyyymm": "month"}
+_UNIT = "|".join(_UNITS | _CYCLES)
+# The unit ends the name: "order_month" and "day_of_year" date a row, while "day_calls" and "year_built" describe it.
+_CALENDAR_NAME = re.compile(
+    rf"(?P<before>(?:\w+ )*?)(?P<unit>{_UNIT})(?: of(?: the)? (?P<within>{_UNIT}))?"
+    r"(?: (?:number|num|no|name|id|index))?"
+)
+_DESCRIBING = {"per", "a", "last", "next", "prev", "previous", "birth", "build", "model", "is", "hours", "days"}
 _WEEKDAYS = {"mon", "tue", "wed", "thu", "fri", "sat", "sun"}
 
 
 def period_starts(seconds: np.ndarray) -> np.ndarray | None:
     """The start of each row's period, or None if the sample has too few different times to fill the folds."""
-    for length in PERIODS:
-        starts = np.floor(seconds / length) * length
-        if len(pd.unique(starts[~np.isnan(starts)])) >= FOLDS:
+    days, weeks = (count_distinct(np.floor(seconds / length)) for length in (DAY, 7 * DAY))
+    sparse = len(seconds) < SPARSE_DAY * days and weeks >= PLENTY_OF_WEEKS
+    for length in (7 * DAY,) if sparse else PERIODS:
+        if count_distinct(starts := np.floor(seconds / length) * length) >= FOLDS:
             return starts
     return None
+
+
+def count_distinct(values: np.ndarray) -> int:
+    return int((~np.isnan(pd.unique(values))).sum())
 
 
 def comes_later(times: Pair) -> bool:
@@ -43,19 +62,36 @@ def comes_later(times: Pair) -> bool:
 def calendar_unit(column: Column, values: Pair) -> str | None:
     """The unit of the calendar that a column counts, going by its name and its values."""
     words = [_SHORT.get(word, word) for word in words_of(column.name)]
-    units = [word for word in words if word in _UNITS or word in _CYCLES]
-    if not units or column.kind == "date" or not _DESCRIBING.isdisjoint(words):
+    named = _CALENDAR_NAME.fullmatch("month" if words == ["period"] else " ".join(words))
+    if not named or column.kind == "date" or not _DESCRIBING.isdisjoint(words):
         return None
     weekdays = column.levels and all(level[:3].lower() in _WEEKDAYS for level in column.levels)
-    unit = "weekday" if weekdays or units == ["day", "week"] else units[0]
+    unit = "weekday" if weekdays or (named["unit"], named["within"]) == ("day", "week") else named["unit"]
     if column.kind == "category":
         return unit
     numbers = pd.unique(np.concatenate(values))
     numbers = numbers[~np.isnan(numbers)]
     low, high = (_UNITS | _CYCLES)[unit]
     # A bare "week" may count on past the year's end, or be written 202405.
-    bare = set(words) <= {*_UNITS, "number", "num", "no", "index", "of"}
+    bare = named["before"] in ("", "year ")
     return unit if (numbers % 1 == 0).all() and (bare or low <= numbers.min() <= numbers.max() <= high) else None
+
+
+def parts_of_time(times: Pair, values: dict[str, Pair]) -> dict[str, str]:
+    """The columns that repeat the year, month, week or day of the time column, under any name, and their units."""
+
+    def probe(pair: Pair) -> np.ndarray:
+        return np.concatenate([side[:: max(1, len(side) // PROBE)] for side in pair])
+
+    dates = pd.DatetimeIndex(probe(times).astype("datetime64[s]"))
+    week = dates.isocalendar().week.astype(float)
+    units = ("year", "quarter", "month", "week", "day", "day")
+    parts = np.array([dates.year, dates.quarter, dates.month, week, dates.day, dates.day_of_year], float)
+    # A part that never changes would match any column that mostly holds that number.
+    parts[[count_distinct(part) < 2 for part in parts]] = np.nan
+    # Not on all rows, for a local date and one in UTC differ at night.
+    agreeing = {name: (parts == probe(pair)).mean(axis=1) for name, pair in values.items()}
+    return {name: units[shares.argmax()] for name, shares in agreeing.items() if shares.max() > 0.8}
 
 
 def period_markers(units: dict[str, str], values: dict[str, Pair], later: bool) -> list[str]:
@@ -78,15 +114,23 @@ def period_markers(units: dict[str, str], values: dict[str, Pair], later: bool) 
 
 
 def _unshared(columns: list[Pair]) -> bool:
-    """Whether the second sample has more rows with combinations that the first lacks than chance explains."""
-    if not columns:
-        return False
-    rows = len(columns[0][0])
+    return bool(columns) and new_share(columns) > UNSHARED
+
+
+def new_share(columns: list[Pair]) -> float:
+    """The share of the second sample's rows with a combination that the first lacks, beyond what chance explains."""
+    first, second = (len(side) for side in columns[0])
     codes = joint_codes([np.concatenate(pair) for pair in columns])
-    counts = np.bincount(codes[:rows], minlength=codes.max() + 1)
+    counts = np.bincount(codes[:first], minlength=codes.max() + 1)
     # The share of values seen once is the chance that another row of the same sample is new (Good and Turing).
-    by_chance = min((counts == 1).sum() / rows, 0.9)
-    return bool((counts[codes[rows:]] == 0).mean() > by_chance + UNSHARED)
+    chance = (counts == 1).sum() / first
+    noise = np.sqrt(chance * (1 - chance) * (2 / first + 1 / second))
+    return float((counts[codes[first:]] == 0).mean() - chance - 2 * noise)
+
+
+def new_days(times: Pair) -> float:
+    """The share of the target on days that the source lacks."""
+    return new_share([(np.floor(times[0] / DAY), np.floor(times[1] / DAY))])
 
 
 def joint_codes(columns: list[np.ndarray]) -> np.ndarray:

@@ -13,15 +13,16 @@ class BadCell(Exception):
         self.position, self.problem = position, problem
 
 
-_CURRENCY = "[$€£¥₹]"
-_GAP = "[ \u00a0\u202f\u2009'’]"
+_CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)"
+_GAP = "[ '’]"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s?([ap]m)?"
 _DIGITS = rf"(\d{{1,3}}(([.,]|{_GAP})\d{{2,3}})*([.,]|{_GAP})\d{{3}}([.,]\d*)?|\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?"
 
 # Wider than what is read: a column of "12 kg" or "<0.5" is refused, rather than taken for a category.
 NUMBER_LIKE = re.compile(
-    rf"[-+−–(<>~=\"'\s]*({_CURRENCY}|[a-z]{{3}}\s)?\s?[-−]?{_DIGITS}\s?({_CURRENCY}|[%)\"-])*|[-+]?inf(inity)?|{_CLOCK}"
+    r"(?!\d+(\.\d+){3}$)"  # not an IP address
+    rf"[-+−–(<>~=\"'\s]*{_CURRENCY}?\s?[-−]?{_DIGITS}\s?({_CURRENCY}|[%)\"-])*|[-+]?inf(inity)?|{_CLOCK}"
     r"|[-+]?\d+([.,]\d+\s?|\s)[a-zµ°/²³]{1,7}|[-+]?\d+(k|kg|g|km|m|cm|mm|s|ms|h|lbs?)",
     re.IGNORECASE,
 )
@@ -40,6 +41,8 @@ def read_numbers(cells: pd.Series, habit: str | None = None) -> tuple[np.ndarray
     if cells.str.fullmatch(_CLOCK, case=False).all():
         return _seconds_of_day(cells), None
     text = cells.str.replace(f"{_CURRENCY}|{_GAP}", "", regex=True).str.replace("^[−–]", "-", regex=True)
+    # Exports write ="12" to keep a spreadsheet from changing the cell.
+    text = text.str.replace(r'^=?"(.*)"$', r"\1", regex=True)
     text = text.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
     percent = text.str.endswith("%").to_numpy()
     text = text.str.removesuffix("%")

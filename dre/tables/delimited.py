@@ -25,13 +25,13 @@ _HEAD_CELL = csv.field_size_limit()
 
 
 def read_delimited(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[pd.DataFrame]:
-    text = io.TextIOWrapper(stream, options.encoding or "utf-8")
-    head = (text.read(BLOCK) + text.readline(BLOCK)).removeprefix("\ufeff")
-    if "\0" in head[:1000]:
-        raise UnicodeError
-    separator, names, start = _layout(head, name)
-    blocks = _blocks(head[start:], text, name)
-    yield from records((_parse(block, separator, names, name) for block in blocks), name)
+    with io.TextIOWrapper(stream, options.encoding or "utf-8") as text:
+        head = (text.read(BLOCK) + text.readline(BLOCK)).removeprefix("\ufeff")
+        if "\0" in head[:4]:
+            raise UnicodeError
+        separator, names, start = _layout(head, name)
+        blocks = _blocks(head[start:], text, name)
+        yield from records((_parse(block, separator, names, name) for block in blocks), name)
 
 
 def _layout(head: str, name: str) -> tuple[str, list[str], int]:

@@ -38,12 +38,12 @@ def _exact_integers(batch: pa.RecordBatch) -> Callable | None:
 
 
 def read_json(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[pd.DataFrame]:
-    text = io.TextIOWrapper(stream, options.encoding or "utf-8-sig")
     names: dict[str, None] = {}
-    for rows in _json_batches(text, name):
-        # A record leaves out what it lacks.
-        names |= dict.fromkeys(key for row in rows for key in row)
-        yield from_objects(pd.DataFrame(rows, columns=list(names), dtype=object))
+    with io.TextIOWrapper(stream, options.encoding or "utf-8-sig") as text:
+        for rows in _json_batches(text, name):
+            # A record leaves out what it lacks.
+            names |= dict.fromkeys(key for row in rows for key in row)
+            yield from_objects(pd.DataFrame(rows, columns=list(names), dtype=object))
 
 
 def _json_batches(text: IO[str], name: str) -> Iterator[list[dict]]:
@@ -85,7 +85,9 @@ def read_workbook(stream: IO[bytes], name: str, options: ReadOptions) -> Iterato
     filled = [title for title, sheet in sheets.items() if not sheet.empty]
     if not filled:
         raise InputError(f"{name} is empty.")
-    title = options.sheet or (filled[0] if len(filled) == 1 else None)
+    # A sheet of notes has one column.
+    tables = [title for title in filled if sheets[title].notna().any().sum() > 1] or filled
+    title = options.sheet or (tables[0] if len(tables) == 1 else None)
     if title not in filled:
         raise InputError(f"{name} has data in the sheets {listed(filled)}. Name one of them (--sheet).")
     sheet = sheets[title].dropna(axis=1, how="all")

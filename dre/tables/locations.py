@@ -9,6 +9,7 @@ from glob import has_magic
 from pathlib import Path, PurePosixPath
 from typing import IO
 from urllib.parse import unquote
+from zipfile import ZipFile
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -22,7 +23,7 @@ FORMATS = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
 }
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip", ".zst": "zstd"}
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 # A file that has rested this many seconds is taken to be finished.
 QUIET = 0.5
 
@@ -127,12 +128,22 @@ def opened(file: str) -> Iterator[IO[bytes]]:
 
     check()
     try:
-        with store.open(path, "rb", compression=COMPRESSIONS.get(suffixes(file)[1])) as stream:
+        compression = COMPRESSIONS.get(suffixes(file)[1])
+        if compression == "zip":
+            _check_archive(store, path, redact(file))
+        with store.open(path, "rb", compression=compression) as stream:
             yield stream
     except Exception:
         check()
         raise
     check()
+
+
+def _check_archive(store: fsspec.AbstractFileSystem, path: str, name: str) -> None:
+    """Only an archive's first member is read, so there must be no other."""
+    with store.open(path, "rb") as stream, ZipFile(stream) as archive:
+        if any(not _hidden(member) for member in archive.namelist()[1:]):
+            raise InputError(f"{name} holds several files. Unpack it, and give the folder or one of them.")
 
 
 def _state(path: Path | None) -> tuple[int, int] | None:
