@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from dre.models.bases import Kernel, Linear
+from dre.models.bases import Kernel
 from dre.models.family import Family, Training
 from dre.models.linear import Model
 from dre.models.newton import gram
@@ -24,7 +24,6 @@ from dre.models.rows import Rows
 PENALTIES = {"L2": (1e-4, 1e-6), "RKHS": (1e-2, 1e-3, 1e-4)}
 # Nothing makes the solution positive, so it is clipped here.
 FLOOR = 0.05
-CENTRES = 60
 
 
 def solve(
@@ -46,8 +45,7 @@ class Fredholm:
 
 
 def fredholm(width: float, training: Training, columns: int | None) -> Model:
-    sample, coordinates = training.sample, Linear(training.survey.top(columns), ranked=True)
-    kernel = Kernel.learn(coordinates, sample.rows, CENTRES, width, training.seed)
+    sample, kernel = training.sample, Kernel.learn(training, columns, width)
     features = kernel(sample.rows)
     source, target = (gram(features[:, side > 0], side[side > 0]) for side in sample.sides)
     # Solving for r − 1 makes the penalty shrink toward no weights rather than toward zero.
@@ -60,5 +58,5 @@ def fredholm(width: float, training: Training, columns: int | None) -> Model:
 SETTINGS = tuple(f"{loss} loss, penalty {penalty:g}" for loss, penalties in PENALTIES.items() for penalty in penalties)
 FAMILIES = tuple(
     Family(f"width {width}", partial(fredholm, width), SETTINGS, columns)
-    for columns, width in ((1, 0.5), (2, 0.6), (3, 0.7), (5, 1.0), (None, 1.0))
+    for columns, width in ((1, 0.5), (2, 0.7), (4, 0.8), (None, 0.7), (None, 1.2))
 )

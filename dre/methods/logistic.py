@@ -7,11 +7,18 @@ from dre.models.family import Family, Training
 from dre.models.linear import Model
 from dre.models.losses import Logistic
 from dre.models.offsets import fit_offsets
+from dre.models.proposals import Proposer, curves, lines, segments
+from dre.models.stepwise import fit_stepwise
 from dre.models.trees import fit_trees
 
 
 def stepwise(training: Training, columns: int | None) -> Model:
     return fit_offsets(training.sample, training.terms, training.clumping)
+
+
+def only(kind: Proposer, training: Training, columns: int | None) -> Model:
+    """On few rows, one kind of term alone can find what a search through all kinds passes by."""
+    return fit_stepwise(training.sample, training.clumping, kinds=[kind])
 
 
 def stepwise_and_trees(training: Training, columns: int | None) -> Model:
@@ -21,6 +28,7 @@ def stepwise_and_trees(training: Training, columns: int | None) -> Model:
 FAMILIES = (
     Family("stepwise", stepwise, max_rows=None),
     Family("stepwise and trees", stepwise_and_trees, max_rows=None),
+    *(Family(f"stepwise {kind.__name__}", partial(only, kind)) for kind in (lines, curves, segments)),
     Family("trees", partial(models.trees, Logistic)),
     Family("linear", partial(models.linear, Logistic), models.named(models.LINEAR_PENALTIES)),
     Family("quadratic", partial(models.quadratic, Logistic), models.named(models.QUADRATIC_PENALTIES)),

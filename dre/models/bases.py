@@ -5,8 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from dre.models.rows import Rows
+from dre.models.family import Training
+from dre.models.rows import BINS, MISSING, Rows
 
+# A kernel sees at most this many columns, through as many centres as the root of the rows, up to a limit.
+KERNEL_COLUMNS, MAX_CENTRES = 8, 200
+# A column's coordinate grows with this power of its gain, and a level with fewer rows than this stays near the middle.
+STRETCH, LEVEL_ROWS = 0.25, 40
 # A centre stands for at least this many rows, so that a saved model holds no row.
 SMALLEST_CLUSTER = 3
 # Directions of the kernel matrix below this share of the largest are rounding noise in single precision.
@@ -16,10 +21,9 @@ SPECTRUM_FLOOR = 1e-4
 @dataclass(frozen=True)
 class Linear:
     columns: tuple[int, ...]
-    ranked: bool = False
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        return rows.dense(self.columns, ranked=self.ranked)
+        return rows.dense(self.columns)
 
 
 @dataclass(frozen=True)
@@ -75,16 +79,44 @@ class Nystrom:
 
 
 @dataclass(frozen=True)
+class Places:
+    """One coordinate for each column, from a table of its bins."""
+
+    columns: tuple[int, ...]
+    tables: np.ndarray
+
+    @classmethod
+    def learn(cls, training: Training, count: int | None) -> Self:
+        """Numbers go by rank, and levels by how they lean to the target. A column is stretched as far as it matters."""
+        sample, columns = training.sample, list(training.survey.top(count or KERNEL_COLUMNS))
+        scales, tables = sample.rows.scales, sample.rows.scales.rank[columns]
+        tables[:, MISSING] = -1.5
+        for table, j in zip(tables, columns, strict=True):
+            if scales.levels[j]:
+                source, target = (np.bincount(sample.rows.bins[j], side, BINS) for side in sample.sides)
+                table[:] = (target - source) / (target + source + LEVEL_ROWS / len(sample))
+            table -= scales.share[j] @ table
+            table /= np.sqrt(scales.share[j] @ table**2) + 1e-3
+        stretch = (training.survey.promise[columns].clip(0) + 1) ** STRETCH
+        return cls(tuple(columns), (tables * (stretch / np.linalg.norm(stretch))[:, None]).astype(np.float32))
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        places = [table.take(rows.bins[j]) for j, table in zip(self.columns, self.tables, strict=True)]
+        return np.array(places, rows.z.dtype)
+
+
+@dataclass(frozen=True)
 class Kernel:
-    coordinates: Linear
+    places: Places
     features: Nystrom
 
     @classmethod
-    def learn(cls, coordinates: Linear, rows: Rows, centres: int, width: float, seed: int) -> Self:
+    def learn(cls, training: Training, columns: int | None, width: float) -> Self:
         """`width` is a multiple of the rows' own spread."""
-        x = coordinates(rows)
-        spread = float(np.sqrt(x.var(axis=1).sum())) or 1.0
-        return cls(coordinates, Nystrom.around(cluster_centres(x, centres, seed), width * spread))
+        places = Places.learn(training, columns)
+        count = int(np.clip(len(training.sample) ** 0.5, 20, MAX_CENTRES))
+        centres = cluster_centres(places(training.sample.head(10 * MAX_CENTRES).rows), count, training.seed)
+        return cls(places, Nystrom.around(centres, width))
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        return self.features(self.coordinates(rows))
+        return self.features(self.places(rows))

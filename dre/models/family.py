@@ -10,8 +10,8 @@ from dre.models.linear import Model
 from dre.models.rows import Sample
 from dre.models.stepwise import Stepwise, fit_stepwise
 
-# Terms are chosen on at most this many rows; their coefficients then use all.
-TERM_ROWS = 400_000
+# Terms are chosen on this many rows, or on this share of a larger table; their coefficients then use all.
+TERM_ROWS, TERM_SHARE = 40_000, 0.15
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,10 @@ class Training:
         """The survey, carried on to all these rows."""
         if len(self.sample) <= self.surveyed:
             return self.survey
-        terms = self.survey
-        # Most rounds are spent on a small part of the rows.
-        for rows in (TERM_ROWS // 10, TERM_ROWS):
-            terms = fit_stepwise(self.sample.head(rows), self.clumping, terms, rounds=2)
-            if len(self.sample) <= rows:
-                return terms
-        return terms.polished(self.sample)
+        terms = fit_stepwise(self.sample.head(TERM_ROWS), self.clumping, self.survey, rounds=2)
+        if (rows := int(TERM_SHARE * len(self.sample))) > TERM_ROWS:
+            terms = fit_stepwise(self.sample.head(rows), self.clumping, terms, rounds=1)
+        return terms.polished(self.sample) if len(self.sample) > TERM_ROWS else terms
 
 
 @dataclass(frozen=True)

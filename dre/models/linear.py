@@ -18,12 +18,12 @@ INTERCEPT_PENALTY = 1e-3
 
 def expand(bases: Sequence[Basis], rows: Rows) -> np.ndarray:
     """The constant, then the features of each basis."""
-    return np.concatenate([np.ones((1, len(rows)), np.float32), *(basis(rows) for basis in bases)], dtype=np.float32)
+    return np.concatenate([np.ones((1, len(rows)), np.float32), *(basis(rows) for basis in bases)], dtype=rows.z.dtype)
 
 
 def evaluate(model: Model, rows: Rows) -> np.ndarray:
     """The model's outputs at any number of rows, in bounded memory."""
-    return np.concatenate([model(block) for _, block in rows.blocks()], axis=1, dtype=np.float32)
+    return np.concatenate([model(block) for _, block in rows.blocks()], axis=1, dtype=rows.z.dtype)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class LogLinear:
 
 def fit_path(basis: Basis, sample: Sample, loss: type[Loss], penalties: Sequence[float]) -> LogLinear:
     """A candidate for each ridge penalty, the strongest first, each started from the one before."""
-    features, objective = expand([basis], sample.rows), loss(sample.is_target, sample.weight)
+    features, objective = expand([basis], sample.rows), loss.of(sample)
     path: list[np.ndarray] = []
     for penalty in penalties:
         ridge = np.r_[INTERCEPT_PENALTY, np.full(len(features) - 1, penalty)]

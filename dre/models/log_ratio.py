@@ -7,8 +7,8 @@ from dre.models.losses import Loss
 from dre.models.trees import fit_trees
 
 LINEAR_PENALTIES, QUADRATIC_PENALTIES, KERNEL_PENALTIES = (300, 30, 3), (30, 3), (1, 0.1)
-# The kernel's width as a share of the rows' spread, and its number of centres.
-WIDTH, CENTRES = 0.8, 60
+# The kernel's width as a share of the rows' spread.
+WIDTH = 0.9
 
 
 def named(penalties: tuple[float, ...]) -> tuple[str, ...]:
@@ -24,8 +24,7 @@ def quadratic(loss: type[Loss], training: Training, columns: int | None) -> Mode
 
 
 def kernel(loss: type[Loss], training: Training, columns: int | None) -> Model:
-    coordinates = Linear(training.survey.top(columns))
-    basis = Kernel.learn(coordinates, training.sample.rows, CENTRES, WIDTH, training.seed)
+    basis = Kernel.learn(training, columns, WIDTH)
     return fit_path(basis, training.sample, loss, KERNEL_PENALTIES)
 
 

@@ -1,9 +1,11 @@
 """The two losses over a log-ratio f. Each gives its value, and its descent and curvature at every row."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Self
 
 import numpy as np
+
+from dre.models.rows import Sample
 
 # Beyond this a log-ratio means "certain"; holding it there keeps exp() finite in single precision.
 CERTAIN = 30.0
@@ -16,13 +18,20 @@ def sigmoid(x: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Loss:
+    """`offset` is log(m / n), which turns a log-ratio into the log-odds of being a target row."""
+
     is_target: np.ndarray
     weight: np.ndarray
+    offset: float
 
-    @cached_property
-    def offset(self) -> float:
-        """log(m / n), which turns a log-ratio into the log-odds of being a target row."""
-        return float(np.log(self.weight[self.is_target].sum() / self.weight[~self.is_target].sum()))
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        source, target = (sample.weight[side].sum() for side in (~sample.is_target, sample.is_target))
+        return cls(sample.is_target, sample.weight, float(np.log(target / source)))
+
+    def at(self, index: np.ndarray) -> Self:
+        """The part of the loss that some rows make up."""
+        return type(self)(self.is_target[index], self.weight[index], self.offset)
 
     def value(self, f: np.ndarray) -> float:
         raise NotImplementedError

@@ -23,7 +23,7 @@ class Offsets:
 
 def fit_offsets(sample: Sample, model: Model, clumping: np.ndarray) -> Model:
     """`model`, plus shrunken level effects for each wide category where the evidence supports them."""
-    loss, levels = Logistic(sample.is_target, sample.weight), sample.rows.scales.levels
+    loss, levels = Logistic.of(sample), sample.rows.scales.levels
     for j in np.flatnonzero(levels > MAX_LEVELS):
         f, codes = evaluate(model, sample.rows)[0], sample.rows.z[j].astype(np.intp)
         effects = np.zeros(levels[j] + 1, np.float32)

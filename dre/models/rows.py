@@ -52,8 +52,8 @@ class Scales:
         axes = axes[:, variances > 1e-6].T[::-1][:COMPONENTS].astype(np.float32)
         return cls(levels, bare.centre, bare.spread, edges, share, axes)
 
-    def encode(self, values: np.ndarray) -> "Rows":
-        z, bins = np.empty(values.shape, np.float32), np.empty(values.shape, np.uint8)
+    def encode(self, values: np.ndarray, precision: type = np.float32) -> "Rows":
+        z, bins = np.empty(values.shape, precision), np.empty(values.shape, np.uint8)
         for j, column in enumerate(values):
             missing = np.isnan(column)
             if self.levels[j]:
@@ -133,15 +133,10 @@ class Rows:
             span = slice(start, start + BLOCK)
             yield span, self.part(span)
 
-    def dense(self, columns: Sequence[int], *, ranked: bool = False) -> np.ndarray:
+    def dense(self, columns: Sequence[int]) -> np.ndarray:
         """The columns as coordinates: numbers of about unit variance, then indicators."""
-        numbers = [j for j in columns if not self.scales.levels[j]]
-        if ranked:
-            parts = [np.float32(3**0.5) * self.scales.rank[j].take(self.bins[j])[None] for j in numbers]
-        else:
-            parts = [self.z[numbers].clip(-NARROW, NARROW)]
-        parts += [self.bins[j] == self.scales.flagged(j)[:, None] for j in columns]
-        return np.concatenate(parts, dtype=np.float32)
+        numbers = self.z[[j for j in columns if not self.scales.levels[j]]].clip(-NARROW, NARROW)
+        return np.concatenate([numbers, *(self.bins[j] == self.scales.flagged(j)[:, None] for j in columns)])
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from dre.models.evidence import Evidence
 from dre.models.linear import INTERCEPT_PENALTY, LogLinear, evaluate, expand
 from dre.models.losses import Logistic, Loss
 from dre.models.newton import gram, newton
-from dre.models.proposals import propose
+from dre.models.proposals import EVERY_KIND, Proposer
+from dre.models.residuals import Residuals
 from dre.models.rows import Rows, Sample
-from dre.models.terms import Box, Term
+from dre.models.terms import Term
 
 ROUNDS = 4
 # Single precision leaves errors of about this relative size in a Gram matrix.
@@ -45,6 +46,11 @@ class Stepwise:
         return np.r_[INTERCEPT_PENALTY, np.repeat(1 / np.array(self.variances), np.array(self.sizes, int))]
 
     @property
+    def effects(self) -> dict[Term, np.ndarray]:
+        parts = np.split(self.theta.astype(np.float32), np.cumsum([1, *self.sizes]))
+        return dict(zip(self.terms, parts[1:-1], strict=True))
+
+    @property
     def importance(self) -> np.ndarray:
         """Each column's part of the gain."""
         importance = np.zeros(len(self.unexplained))
@@ -52,23 +58,26 @@ class Stepwise:
             np.add.at(importance, list(term.columns), gain / len(term.columns))
         return importance
 
+    @property
+    def promise(self) -> np.ndarray:
+        """What each column has gained, and some of what it may yet."""
+        return self.importance + self.unexplained / 2
+
     def top(self, count: int | None = None) -> tuple[int, ...]:
         """The columns that matter most."""
-        order = np.argsort(-self.importance - self.unexplained / 2, kind="stable")
+        order = np.argsort(-self.promise, kind="stable")
         return tuple(sorted(order[:count].tolist()))
 
     def refitted(self, sample: Sample, loss: type[Loss]) -> LogLinear:
         """The same terms under another loss."""
         features = expand(self.terms, sample.rows)
-        theta = newton(features, loss(sample.is_target, sample.weight), self.penalty, self.theta)
+        theta = newton(features, loss.of(sample), self.penalty, self.theta)
         return LogLinear(self.terms, theta[None].astype(np.float32))
 
     def polished(self, sample: Sample) -> "Stepwise":
         """One more Newton step, in bounded memory. From a fit to a large part of the rows, one is enough."""
         f = evaluate(self, sample.rows)[0]
-        curvature, response = _quadratic(
-            self.terms, sample.rows, f, *Logistic(sample.is_target, sample.weight).slopes(f)
-        )
+        curvature, response = _quadratic(self.terms, sample.rows, f, *Logistic.of(sample).slopes(f))
         gradient = response - (curvature + np.diag(self.penalty)) @ self.theta
         return replace(self, theta=self.theta + np.linalg.solve(_steadied(curvature) + np.diag(self.penalty), gradient))
 
@@ -88,16 +97,22 @@ def _quadratic(
     return a, b
 
 
-def fit_stepwise(sample: Sample, clumping: np.ndarray, start: Stepwise | None = None, rounds: int = ROUNDS) -> Stepwise:
+def fit_stepwise(
+    sample: Sample,
+    clumping: np.ndarray,
+    start: Stepwise | None = None,
+    rounds: int = ROUNDS,
+    kinds: Sequence[Proposer] = EVERY_KIND,
+) -> Stepwise:
     """`clumping` is the factor by which dependent rows overstate the evidence about each column."""
-    rows, loss = sample.rows, Logistic(sample.is_target, sample.weight)
+    rows, loss = sample.rows, Logistic.of(sample)
     model, one_row = start or Stepwise.empty(len(clumping)), rows.take(np.zeros(1, int))
     f = evaluate(model, rows)[0]
     for _ in range(rounds):
         descent, curvature = loss.slopes(f)
-        effects = zip(model.terms, model.theta[np.cumsum(model.sizes, dtype=int)], strict=True)
-        boxes = {term: float(effect) for term, effect in effects if isinstance(term, Box)}
-        proposed, unexplained = propose(rows, descent, curvature, boxes, model.importance)
+        left = Residuals(rows, descent, curvature, model.effects)
+        unexplained = left.column_gains
+        proposed = [term for propose in kinds for term in propose(left, model.importance + unexplained)]
         pool = list(dict.fromkeys([*model.terms, *proposed]))
         if not pool:
             return replace(model, unexplained=unexplained)

@@ -7,9 +7,6 @@ import numpy as np
 
 from dre.models.rows import BINS, NARROW, Rows
 
-# The price in nats of choosing where to cut a number, and of choosing a side for one level.
-CUT_PRICE, LEVEL_PRICE = 2.0, 0.6
-
 
 @dataclass(frozen=True)
 class Term:

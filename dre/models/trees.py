@@ -22,7 +22,7 @@ class Trees:
     booster: lgb.Booster | None
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        f = self.start(rows) if self.start else np.zeros((1, len(rows)), np.float32)
+        f = self.start(rows) if self.start else np.zeros((1, len(rows)), rows.z.dtype)
         return f + self.booster.predict(_matrix(rows), num_threads=1) if self.booster else f
 
 
@@ -30,16 +30,14 @@ def fit_trees(sample: Sample, fold: np.ndarray, loss: type[Loss], start: Model |
     """Trees on what `start` leaves unexplained. The rows of the lowest `fold` say when to stop."""
     f = evaluate(start, sample.rows)[0] if start else np.zeros(len(sample), np.float32)
     held, x = fold == fold.min(), _matrix(sample.rows)
-    training = loss(sample.is_target[~held], sample.weight[~held])
-    logistic = Logistic(training.is_target, training.weight)
-    stopping, f_training, f_held = Logistic(sample.is_target[held], sample.weight[held]), f[~held], f[held]
+    training, stopping, f_training, f_held = loss.of(sample).at(~held), Logistic.of(sample).at(held), f[~held], f[held]
 
     def objective(trees: np.ndarray, _: lgb.Dataset) -> tuple[np.ndarray, np.ndarray]:
         total = f_training + trees.astype(np.float32)
         descent, curvature = training.slopes(total)
         if loss is not Logistic:
-            # KL has no curvature at target rows, so a leaf of them would run away.
-            curvature = curvature + logistic.slopes(total)[0].clip(0) + training.weight * training.is_target / 2
+            # KL has no curvature at target rows, so a leaf of them would run away. In expectation both sides share it.
+            curvature = (curvature + training.weight * training.is_target) / 2
         return -descent, curvature
 
     options = {
@@ -49,7 +47,7 @@ def fit_trees(sample: Sample, fold: np.ndarray, loss: type[Loss], start: Model |
         "learning_rate": 0.25,
         "lambda_l2": 5.0,
         "max_bin": 63 if start else 255,
-        "bin_construct_sample_cnt": 20_000,
+        "bin_construct_sample_cnt": max(1_500, len(sample) // 50),
         "num_threads": 1,
         "force_col_wise": True,
         "verbose": -1,

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import nnls
 
 from dre.errors import InputError
 from dre.models.bases import squared_distances
-from dre.models.losses import Logistic, sigmoid
+from dre.models.losses import CERTAIN, Logistic
 from dre.models.newton import gram
 from dre.models.rows import Sample
 
@@ -23,7 +22,8 @@ TestFunctions = str | Callable[[np.ndarray], np.ndarray]
 
 CLIP, RIDGE = 4.0, 1e-4
 CLASSICAL_COUNT = 100
-TEMPERATURE = 4.0
+# A score is twice a log-likelihood, so 2 would be Bayes; held-out scores are noisier than that.
+TEMPERATURE = 5.0
 # A smaller share of a blend is not worth its model's time.
 LEAST_SHARE = 0.04
 
@@ -55,7 +55,7 @@ class Judge:
     @classmethod
     def of(cls, sample: Sample, group: np.ndarray, f: np.ndarray, functions: TestFunctions, seed: int) -> "Judge":
         """`f` is candidates × rows, out of fold and `levelled`."""
-        loss = Logistic(sample.is_target, sample.weight)
+        loss = Logistic.of(sample)
         residual, curvature = loss.slopes(f[np.argmin([loss.value(row) for row in f])])
         if functions != "bounded":
             x, family = sample.rows.dense(range(len(sample.rows.z))), CLASSICAL.get(str(functions))
@@ -83,7 +83,7 @@ class Judge:
 
     def defects(self, f: np.ndarray) -> np.ndarray:
         if self.bounded:
-            return Logistic(self.sample.is_target, self.sample.weight).slopes(f)[0] @ self.tests.T
+            return Logistic.of(self.sample).slopes(f)[0] @ self.tests.T
         source, target = self.sample.sides
         weighted = source * np.exp(f - f[:, source > 0].max(axis=1, keepdims=True)).clip(max=1)
         return (target - weighted / weighted.sum(axis=1, keepdims=True)) @ self.tests.T
@@ -91,17 +91,19 @@ class Judge:
     def scores(self, f: np.ndarray) -> np.ndarray:
         return (self.defects(f).astype(float) ** 2).sum(axis=1)
 
-    def blend(self, f: np.ndarray) -> np.ndarray:
-        """A share for each candidate. Those that the rows cannot tell from the best are averaged with it."""
-        scores = self.scores(f)
-        shares = np.exp((scores.min() - scores) / TEMPERATURE)
-        shares[shares < min(LEAST_SHARE * shares.sum(), 1)] = 0
-        return shares / shares.sum()
+
+def shares_by_score(scores: np.ndarray) -> np.ndarray:
+    """Each candidate's share of a blend: those that the rows cannot tell from the best are averaged with it."""
+    shares = np.exp((scores.min() - scores) / TEMPERATURE)
+    # A candidate that merely repeats another gets no second vote.
+    shares[np.triu(np.isclose(scores[:, None], scores, rtol=1e-5, atol=0), 1).any(axis=0)] = 0
+    shares[shares < min(LEAST_SHARE * shares.sum(), shares.max())] = 0
+    return shares / shares.sum()
 
 
 def levelled(f: np.ndarray, sample: Sample) -> np.ndarray:
     """Each log-ratio with the constant that balances it. Weights are scaled anyway, so that should not be judged."""
-    loss, f = Logistic(sample.is_target, sample.weight), f.clip(-30, 30)
+    loss, f = Logistic.of(sample), f.clip(-CERTAIN, CERTAIN)
     for _ in range(3):
         descent, curvature = loss.slopes(f)
         f = f + (descent.sum(axis=1) / (curvature.sum(axis=1) + 1)).clip(-1, 1)[:, None]

@@ -51,6 +51,11 @@ class Folded:
             fold = Sampling(sample.weight, group).folds(self.seed, strata=sample.is_target)
         return replace(self, sample=sample, group=group, fold=fold)
 
+    def dealt_again(self, deal: int) -> Self:
+        """The same rows in other folds."""
+        fold = Sampling(self.sample.weight, self.group).folds(self.seed + deal, strata=self.sample.is_target)
+        return replace(self, fold=fold, seed=self.seed + deal).surveyed()
+
     def surveyed(self) -> Self:
         """With a stepwise fit to the searched rows outside each fold. Ranking columns on all rows would leak."""
 
@@ -77,11 +82,8 @@ class Folded:
         outputs[:, np.concatenate(held)] = np.concatenate(parts, axis=1)
         return outputs
 
-    def first(self, rows: int | None) -> np.ndarray:
-        return np.arange(len(self.sample))[:rows]
-
     def survey_scores(self, rows: int | None = None) -> np.ndarray:
-        return self.out_of_fold(self.surveys, self.first(rows))[0]
+        return self.out_of_fold(self.surveys, np.arange(len(self.fold[:rows])))[0]
 
 
 def _clumping(sample: Sample, group: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from dre.features import Schema, as_frame
 from dre.models.linear import Model, evaluate
 from dre.models.rows import Rows, Scales
+from dre.ratio.finish import Finish
 from dre.threads import in_parallel
 
 # Scales are learnt from this many rows, and long tables are encoded and predicted in parts of this many.
@@ -51,39 +52,6 @@ class Blend:
 
 
 @dataclass(frozen=True)
-class Finish:
-    """From a log-ratio to a weight: hold it to the range seen, scale it, temper it, and cap it."""
-
-    low: float
-    high: float
-    scale: float
-    relative: float = 0.0
-    rescale: float = 1.0
-    cap: float = np.inf
-
-    @classmethod
-    def fit(cls, f: np.ndarray, weight: np.ndarray, high: float, relative: float, cap: float | None) -> Self:
-        """The finish under which the source rows, with log-ratios `f`, have a mean of 1."""
-        low = high - 60
-        scale = 1 / np.average(cls(low, high, 1.0)(f), weights=weight)
-        ratio, rescale, cap = cls(low, high, scale, relative)(f), 1.0, cap or np.inf
-        # Capping takes weight away, and scaling it back pushes more rows over the cap.
-        for _ in range(100):
-            over = ratio * rescale > cap
-            rescale, before = (
-                (weight.sum() - weight[over].sum() * min(cap, 1e300)) / (weight @ (ratio * ~over)),
-                rescale,
-            )
-            if rescale == before:
-                break
-        return cls(low, high, scale, relative, rescale, cap)
-
-    def __call__(self, f: np.ndarray) -> np.ndarray:
-        ratio = self.scale * np.exp(f.astype(float).clip(self.low, self.high) - self.high)
-        return np.minimum(self.rescale * ratio / (self.relative * ratio + 1 - self.relative), self.cap)
-
-
-@dataclass(frozen=True)
 class RatioModel:
     encoder: Encoder
     blend: Blend
@@ -99,4 +67,6 @@ class RatioModel:
         if len(frame) > PART_ROWS:
             parts = (frame.iloc[start : start + PART_ROWS] for start in range(0, len(frame), PART_ROWS))
             return np.concatenate(in_parallel(self.predict, parts))
-        return self.finish(evaluate(self.blend, self.encoder.encode(self.schema.matrix(frame).T))[0])
+        # In double precision, so that not even rounding depends on the batch.
+        encoded = self.encoder.scales.encode(self.schema.matrix(frame).T[self.encoder.order], np.float64)
+        return self.finish(evaluate(self.blend, encoded)[0])

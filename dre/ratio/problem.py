@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from dre.errors import InputError
-from dre.features import Schema, as_frame, sampling
+from dre.features import Schema, as_frame, clumping, sampling
 from dre.folds import FOLDS, Sampling
+from dre.ratio import verdict
 from dre.ratio.folded import Folded
 from dre.ratio.model import Encoder
 from dre.ratio.repeats import record_numbers
 from dre.roles import Roles
-from dre.ratio import verdict
 from dre.shift.coverage import uncovered_above, uncovered_in_column
 from dre.shift.diagnosis import Diagnosis
 from dre.shift.trust import bin_shares
@@ -95,7 +95,8 @@ def prepare(source: Any, target: Any, roles: Roles | None = None, random_state: 
     shares = [bin_shares(whole.sample.rows, rows.weight * (side == is_it)) for is_it in (False, True)]
     by_column = {name: share(mask) for name, mask in outside.items()}
     diagnosis = verdict.diagnose(encoder, whole, folded, shares, share(uncovered), by_column)
-    diagnosis = verdict.with_notes(diagnosis, source, target, schema)
+    if clumps := diagnosis.verdict != "no-shift" and clumping(source, target, schema):
+        diagnosis = replace(diagnosis, notes=(*diagnosis.notes, clumps))
     kept = ~uncovered if share(uncovered) > HARMLESS_SHARE else np.ones(len(side), bool)
     return Problem(
         encoder,

@@ -1,31 +1,26 @@
-"""The last step of a fit: give the leaders all the rows, judge the finalists again, and make the final model."""
+"""The last step of a fit: give the leaders all the rows, and make the weights and the final model."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from dre.errors import InputError
-from dre.folds import FOLDS
 from dre.models.linear import evaluate
+from dre.ratio.finish import Finish, ceiling, check_limits
 from dre.ratio.folded import JUDGING_ROWS, SEARCH_ROWS, Folded
-from dre.ratio.model import Blend, Finish, RatioModel
+from dre.ratio.model import Blend, RatioModel
 from dre.ratio.problem import Problem
 from dre.ratio.results import MethodFit, RatioFit
-from dre.ratio.search import Entry, fit_family, fit_in_folds, overlapping
+from dre.ratio.search import Entry, blended, fit_family, fit_in_folds, overlapping
 from dre.ratio.selection import NO_WEIGHTS, SELECTED, Selection, select
 from dre.shift.trust import bin_shares, imbalance
 from dre.threads import single_blas
 
-# How many families go on to more rows, besides those that can learn any shift.
+# How many families of each blend go on to the final round.
 LEADERS = 2
-
-
-def check_limits(max_weight: float | None, relative: float) -> None:
-    if max_weight is not None and not max_weight > 1:
-        raise InputError(f"max_weight is {max_weight}, but weights have a mean of 1: give a number above 1.")
-    if not 0 <= relative < 1:
-        raise InputError(f"relative is {relative}: give a number from 0, the plain ratio, up to but not including 1.")
+# On a small table the luck of the folds is a fifth of the error. So the winners are refitted in other deals of the
+# folds and averaged, as often as fits in this many rows.
+DEALT_ROWS, MAX_DEALS = 16_000, 3
 
 
 @single_blas()
@@ -35,26 +30,23 @@ def refit(problem: Problem, selection: Selection, max_weight: float | None = Non
     if len(folded.sample) > SEARCH_ROWS:
         selection = _final_round(problem, selection)
 
-    ratios, fits = {}, {}
+    judged, ratios, ceilings, fits = folded.sample.head(JUDGING_ROWS), {}, {}, {}
     for name, shares in selection.shares.items():
-        blends = [_blend(selection, name, fold) for fold in range(FOLDS)]
-        f = folded.out_of_fold(blends, problem.source_rows)[0]
-        ratios[name] = Finish.fit(f, weight, float(f.max()), relative, max_weight)(f)
+        f = _log_ratio(folded, selection, name)
+        ceilings[name], f = ceiling(f[:JUDGING_ROWS], judged), f[problem.source_rows]
+        ratios[name] = Finish.fit(f, weight, ceilings[name], relative, max_weight)(f)
         seconds = sum(entry.seconds for entry in selection.entries if name in (entry.method, SELECTED))
-        fits[name] = MethodFit(ratios[name] * weight / weight.mean(), selection.scores[name], shares.to_dict(), seconds)
+        fits[name] = MethodFit(ratios[name] * weight / weight.mean(), selection.scores[name], shares, seconds)
 
-    blend = _final_blend(folded, selection)
-    judged = folded.sample.head(JUDGING_ROWS)
-    f, on_source = evaluate(blend, judged.rows)[0], ~judged.is_target
-    finish = Finish.fit(f[on_source], judged.weight[on_source].astype(float), float(f.max()), relative, max_weight)
+    blend, source = _final_blend(folded, selection), judged.take(np.flatnonzero(~judged.is_target))
+    finish = Finish.fit(evaluate(blend, source.rows)[0], source.weight, ceilings[SELECTED], relative, max_weight)
 
-    best, scales = fits.pop(SELECTED), problem.encoder.scales
+    best, category = fits.pop(SELECTED), problem.encoder.scales.levels > 0
     weighted = bin_shares(folded.sample.rows, np.bincount(problem.source_rows, best.weights, len(folded.sample)))
-    after = pd.Series(imbalance(weighted, problem.target_shares, scales.levels > 0), problem.encoder.names)
-    by_method = selection.leaderboard.groupby("method").share.sum()
-    weighing = by_method.drop(NO_WEIGHTS)
+    after = pd.Series(imbalance(weighted, problem.target_shares, category), problem.encoder.names)
+    by_method = selection.leaderboard.groupby("method").share.sum().drop(NO_WEIGHTS)
     return RatioFit(
-        selected=str(weighing.idxmax()) if weighing.any() else NO_WEIGHTS,
+        selected=str(by_method.idxmax()) if by_method.any() else NO_WEIGHTS,
         best=best,
         methods=fits,
         ratio=ratios[SELECTED],
@@ -67,54 +59,54 @@ def refit(problem: Problem, selection: Selection, max_weight: float | None = Non
     )
 
 
-def _leading(selection: Selection, blend: str, count: int) -> list[Entry]:
-    entries = sorted(selection.entries, key=lambda entry: -selection.shares_of(entry, blend).sum())
-    return [entry for entry in entries[:count] if selection.shares_of(entry, blend).any()]
-
-
 def _final_round(problem: Problem, first: Selection) -> Selection:
-    """The leaders on all the rows, against the best of each method as it stands."""
-    methods = list(dict.fromkeys(entry.method for entry in first.entries))
-    leaders = _leading(first, SELECTED, LEADERS)
+    """The leaders on all the rows, against the best of each method as it stands, all scored on the same rows."""
+    leaders = first.leading(SELECTED)[:LEADERS]
     if problem.diagnosis.verdict == "shift":
         leaders += [entry for entry in first.entries if entry.family.max_rows is None and entry not in leaders]
-    grown = fit_in_folds(overlapping(problem), [(entry.method, entry.family) for entry in leaders], None)
-    finalists = {entry.candidates[0]: entry for method in methods for entry in _leading(first, method, LEADERS)}
-    finalists |= {
-        new.candidates[0]: replace(new, seconds=old.seconds + new.seconds)
-        for old, new in zip(leaders, grown, strict=True)
-        if not new.failure
-    }
-    final = select(problem, [list(finalists.values())], first.test_functions, JUDGING_ROWS)
+    grown = dict(zip(leaders, fit_in_folds(overlapping(problem), leaders, final=True), strict=True))
+    best = [entry for name in first.shares if name != SELECTED for entry in first.leading(name)[:LEADERS]]
+    latest = {old: old if grown.get(old, old).failure else grown.get(old, old) for old in first.entries}
+    finalists = [new for old, new in latest.items() if old in best or old in leaders or old.failure]
+    final = select(problem, [finalists], first.test_functions, JUDGING_ROWS)
 
-    # Scores compare only on the same rows, so those of the first round are left out.
+    # Scores compare only on the same rows, so those of the first round become notes.
     beaten = first.leaderboard[~first.leaderboard.candidate.isin(final.leaderboard.candidate)]
-    notes = beaten.note.where(
-        beaten.note != "", beaten.score.map("out after the first round, with a score of {:.1f}".format)
-    )
+    notes = beaten.score.map("out after the first round, with a score of {:.1f}".format)
     beaten = beaten.assign(score=np.nan, log_loss=np.nan, share=0.0, note=notes)
-    others = [entry for entry in first.entries if entry.candidates[0] not in finalists]
     return replace(
         final,
-        entries=(*final.entries, *others),
+        entries=tuple(latest.values()),
         leaderboard=pd.concat([final.leaderboard, beaten], ignore_index=True),
         shares=first.shares | final.shares,
         scores=first.scores | final.scores,
     )
 
 
-def _blend(selection: Selection, name: str, fold: int) -> Blend:
-    shares = [(entry, selection.shares_of(entry, name)) for entry in selection.entries]
-    return Blend(tuple((entry.models[fold], share) for entry, share in shares if share.any()))
+def _log_ratio(folded: Folded, selection: Selection, name: str) -> np.ndarray:
+    """One blend, out of fold, at every row that is judged or is a source row."""
+    winners, shares = selection.leading(name), selection.shares[name]
+    f, needed = np.zeros(len(folded.sample), np.float32), ~folded.sample.is_target
+    needed[:JUDGING_ROWS] = True
+    if winners:
+        index = np.flatnonzero(needed)
+        deals = [folded.out_of_fold(blended(winners, shares), index)]
+        for deal in range(1, min(MAX_DEALS, DEALT_ROWS // len(f)) if name == SELECTED else 1):
+            dealt = folded.dealt_again(deal)
+            entries = fit_in_folds(dealt, winners)
+            if not any(entry.failure for entry in entries):
+                deals.append(dealt.out_of_fold(blended(entries, shares), index))
+        f[index] = np.nan_to_num(np.mean(deals, axis=0)[0])
+    return f
 
 
 def _final_blend(folded: Folded, selection: Selection) -> Blend:
-    winners = _leading(selection, SELECTED, len(selection.entries))
-    if not winners:
-        return Blend(())
-    training = folded.training(None, max(entry.rows for entry in winners))
+    """The winners fitted with no fold held out."""
+    winners: list[Entry] = selection.leading(SELECTED)
+    lacking = [entry.rows for entry in winners if entry.final is None]
+    training = folded.training(None, max(lacking)) if lacking else None
     parts = []
     for entry in winners:
-        model = fit_family(entry.family, training.head(entry.rows))
-        parts.append((entry.models[0] if isinstance(model, str) else model, selection.shares_of(entry, SELECTED)))
+        model = entry.final or (fit_family(entry.family, training.head(entry.rows)) if training else "")
+        parts.append((entry.models[0] if isinstance(model, str) else model, entry.shares(selection.shares[SELECTED])))
     return Blend(tuple(parts))

@@ -1,8 +1,9 @@
 """The second step of a fit: try every candidate of one method, fold by fold."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,26 +11,37 @@ from dre.errors import NoOverlapError
 from dre.folds import FOLDS
 from dre.methods import METHODS
 from dre.models.family import Family, Training
-from dre.models.linear import Model, evaluate
+from dre.models.linear import Model
 from dre.ratio.folded import SEARCH_ROWS, Folded
+from dre.ratio.model import Blend
 from dre.ratio.problem import Problem
 from dre.threads import in_parallel
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A family fitted in every fold on at most `rows` rows, or the reason why it could not be."""
+    """A family fitted in every fold on `rows` rows, or the reason why it could not be. `final` saw every fold."""
 
     method: str
     family: Family
-    models: tuple[Model, ...]
-    rows: int
-    seconds: float
+    models: tuple[Model, ...] = ()
+    final: Model | None = None
+    rows: int = 0
+    seconds: float = 0.0
     failure: str = ""
 
-    @property
+    @cached_property
     def candidates(self) -> list[str]:
         return [f"{self.method}: {name}" for name in self.family.candidates]
+
+    def shares(self, blend: Mapping[str, float]) -> np.ndarray:
+        return np.array([blend.get(name, 0) for name in self.candidates], np.float32)
+
+
+def search(problem: Problem, method: str) -> list[Entry]:
+    folded = overlapping(problem)
+    entries = [Entry(method, family) for family in METHODS[method] if (family.columns or 0) < len(folded.clumping)]
+    return fit_in_folds(folded, entries, SEARCH_ROWS)
 
 
 def overlapping(problem: Problem) -> Folded:
@@ -38,35 +50,37 @@ def overlapping(problem: Problem) -> Folded:
     return problem.folded
 
 
+def blended(entries: Sequence[Entry], shares: Mapping[str, float]) -> list[Blend]:
+    """One blend of the entries for each fold."""
+    return [Blend(tuple((entry.models[fold], entry.shares(shares)) for entry in entries)) for fold in range(FOLDS)]
+
+
 def fit_family(family: Family, training: Training) -> Model | str:
     """The fitted model, or why there is none: one failure must not end the search."""
     try:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             model = family.fit(training.head(family.max_rows), family.columns)
-            return model if np.isfinite(evaluate(model, training.sample.head(100).rows)).all() else "not finite"
+            return model if np.isfinite(model(training.sample.head(100).rows)).all() else "its ratio is not finite"
     except Exception as error:
         return f"{type(error).__name__}: {error}"
 
 
-def fit_in_folds(folded: Folded, families: Sequence[tuple[str, Family]], rows: int | None) -> list[Entry]:
-    def fit_fold(fold: int) -> list[tuple[Model | str, float]]:
-        training, fits = folded.training(fold, rows), []
-        for _, family in families:
+def fit_in_folds(folded: Folded, entries: Sequence[Entry], rows: int | None = None, final: bool = False) -> list[Entry]:
+    """The entries fitted anew on the first `rows` rows."""
+    limits = [min(len(folded.fold[:rows]), entry.family.max_rows or len(folded.fold)) for entry in entries]
+
+    def fit_fold(fold: int | None) -> list[tuple[Model | str, float]]:
+        training, fits = folded.training(fold, max(limits)), []
+        for entry in entries:
             start = time.thread_time()
-            fits.append((fit_family(family, training), time.thread_time() - start))
+            fits.append((fit_family(entry.family, training), time.thread_time() - start))
         return fits
 
-    entries, available = [], len(folded.sample.weight[:rows])
-    for (method, family), fits in zip(families, zip(*in_parallel(fit_fold, range(FOLDS)), strict=True), strict=True):
+    by_fold = in_parallel(fit_fold, [*range(FOLDS), *[None] * final]) if entries else []
+    fitted = []
+    for entry, used, *fits in zip(entries, limits, *by_fold, strict=True):
         failure = next((fit for fit, _ in fits if isinstance(fit, str)), "")
-        models = tuple(fit for fit, _ in fits if not isinstance(fit, str))
-        used = min(available, family.max_rows or available)
-        entries.append(Entry(method, family, models, used, sum(seconds for _, seconds in fits), failure))
-    return entries
-
-
-def search(problem: Problem, method: str) -> list[Entry]:
-    folded = overlapping(problem)
-    width = len(folded.clumping)
-    families = [(method, family) for family in METHODS[method] if (family.columns or 0) < width]
-    return fit_in_folds(folded, families, SEARCH_ROWS)
+        models = () if failure else tuple(fit for fit, _ in fits)
+        entry = replace(entry, rows=used, seconds=entry.seconds + sum(took for _, took in fits), failure=failure)
+        fitted.append(replace(entry, models=models[:FOLDS], final=next(iter(models[FOLDS:]), None)))
+    return fitted

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from dre.folds import FOLDS
 from dre.models.losses import Logistic
-from dre.ratio.cdcv import Judge, TestFunctions, levelled
+from dre.models.rows import Rows
+from dre.ratio.cdcv import Judge, TestFunctions, levelled, shares_by_score
 from dre.ratio.folded import SEARCH_ROWS
 from dre.ratio.problem import Problem
 from dre.ratio.search import Entry, overlapping
@@ -23,18 +26,20 @@ class Selection:
 
     Attributes:
         leaderboard: A row for each candidate, best first.
-        shares: For each method, for no weights and for the selection across them: each candidate's share of the blend.
+        shares: For each method, for no weights and for the selection across them: the candidates of its blend.
         scores: The CD-CV score of each of those blends.
     """
 
     entries: tuple[Entry, ...]
     leaderboard: pd.DataFrame
-    shares: dict[str, pd.Series]
+    shares: dict[str, dict[str, float]]
     scores: dict[str, float]
     test_functions: TestFunctions
 
-    def shares_of(self, entry: Entry, blend: str) -> np.ndarray:
-        return self.shares[blend].reindex(entry.candidates, fill_value=0).to_numpy(np.float32)
+    def leading(self, blend: str) -> list[Entry]:
+        """The entries that have a share in a blend, the largest first."""
+        shares = {entry: entry.shares(self.shares[blend]).sum() for entry in self.entries}
+        return sorted(filter(shares.get, shares), key=lambda entry: -shares[entry])
 
 
 @single_blas()
@@ -44,58 +49,42 @@ def select(
     test_functions: TestFunctions = "bounded",
     rows: int = SEARCH_ROWS,
 ) -> Selection:
-    """With one method searched, its own blend is selected. With several, "no shift" selects no weights."""
+    """Across several methods, the verdict "no shift" selects no weights. One method alone always has its say."""
     folded, entries = overlapping(problem), tuple(entry for found in searches for entry in found)
     sample, fitted = folded.sample.head(rows), [entry for entry in entries if not entry.failure]
-    f = np.concatenate(
-        [np.zeros((1, len(sample)), np.float32), folded.out_of_fold(_side_by_side(fitted), folded.first(rows))]
-    )
+    f = folded.out_of_fold([partial(side_by_side, fitted, fold) for fold in range(FOLDS)], np.arange(len(sample)))
     f = levelled(np.nan_to_num(f), sample)
-    judge, loss = (
-        Judge.of(sample, folded.group[:rows], f, test_functions, folded.seed),
-        Logistic(sample.is_target, sample.weight),
-    )
+    judge = Judge.of(sample, folded.group[:rows], f, test_functions, folded.seed)
 
-    board = pd.DataFrame([(NO_WEIGHTS, NO_WEIGHTS, len(sample), ""), *_listed(fitted)], columns=_COLUMNS)
-    board = board.assign(score=judge.scores(f), log_loss=[loss.value(row) / sample.weight.sum() for row in f])
+    ordered = sorted(entries, key=lambda entry: bool(entry.failure))
+    lines = [(name, entry.method, entry.rows, entry.failure) for entry in ordered for name in entry.candidates]
+    board = pd.DataFrame(
+        [(NO_WEIGHTS, NO_WEIGHTS, len(sample), ""), *lines], columns=["candidate", "method", "rows", "note"]
+    )
+    names, method, score = board.candidate.to_numpy(), board.method.to_numpy()[: len(f)], judge.scores(f)
+
     methods = list(dict.fromkeys(entry.method for entry in entries))
-    # A method with no candidate left gives no weights.
+    # A method that has no candidate left gives no weights.
     fields = {
-        name: (board.method == name) if (board.method == name).any() else board.index == 0
-        for name in [*methods, NO_WEIGHTS]
+        name: np.flatnonzero(method == (name if name in method else NO_WEIGHTS)) for name in [*methods, NO_WEIGHTS]
     }
     gated = len(methods) > 1 and problem.diagnosis.verdict == "no-shift"
-    fields[SELECTED] = fields[NO_WEIGHTS] if gated else board.index >= 0
-
+    fields[SELECTED] = fields[NO_WEIGHTS] if gated else np.arange(len(f))
     shares, scores = {}, {}
     for name, field in fields.items():
-        blend = judge.blend(f[field])
-        shares[name] = pd.Series(blend, board.candidate[field]).loc[blend > 0].sort_values(ascending=False)
+        blend = shares_by_score(score[field])
+        shares[name] = {names[field[k]]: float(blend[k]) for k in np.argsort(-blend, kind="stable") if blend[k]}
         scores[name] = float(judge.scores(levelled(blend[None].astype(np.float32) @ f[field], sample))[0])
 
-    failed = pd.DataFrame(_listed([entry for entry in entries if entry.failure]), columns=_COLUMNS)
-    board = pd.concat([board, failed] if len(failed) else [board]).sort_values(
-        "score", kind="stable", ignore_index=True
+    loss = Logistic.of(sample)
+    board.insert(2, "score", pd.Series(score))
+    board.insert(3, "log_loss", pd.Series([loss.value(row) for row in f]) / sample.weight.sum())
+    board.insert(5, "share", [shares[SELECTED].get(name, 0.0) for name in names])
+    return Selection(
+        entries, board.sort_values("score", kind="stable", ignore_index=True), shares, scores, test_functions
     )
-    board["share"] = board.candidate.map(shares[SELECTED]).fillna(0.0)
-    leaderboard = board[["candidate", "method", "score", "log_loss", "rows", "share", "note"]]
-    return Selection(entries, leaderboard, shares, scores, test_functions)
 
 
-_COLUMNS = ["candidate", "method", "rows", "note"]
-
-
-def _listed(entries: Sequence[Entry]) -> list[tuple[str, str, int, str]]:
-    return [(name, entry.method, entry.rows, entry.failure) for entry in entries for name in entry.candidates]
-
-
-def _side_by_side(entries: Sequence[Entry]) -> list:
-    """For each fold, one model with the outputs of all the entries."""
-    from dre.folds import FOLDS
-
-    def model(fold: int):
-        return lambda rows: np.concatenate(
-            [np.empty((0, len(rows))), *(entry.models[fold](rows) for entry in entries)], dtype=np.float32
-        )
-
-    return [model(fold) for fold in range(FOLDS)]
+def side_by_side(entries: Sequence[Entry], fold: int, rows: Rows) -> np.ndarray:
+    """The log-ratios of no weights, and of every candidate as fitted without one fold."""
+    return np.concatenate([np.zeros((1, len(rows)), np.float32), *(entry.models[fold](rows) for entry in entries)])

@@ -1,7 +1,6 @@
 """From the test and the coverage to a verdict in words."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -75,7 +74,3 @@ def diagnose(
     return Diagnosis(
         verdict, reason, p_value, uncovered, tuple(drivers), aside, balance.rename_axis("column"), tuple(notes)
     )
-
-
-def with_notes(diagnosis: Diagnosis, source: pd.DataFrame, target: pd.DataFrame, schema: Schema) -> Diagnosis:
-    return diagnosis
