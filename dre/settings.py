@@ -167,5 +167,5 @@ def _explain(error: Mapping[str, Any], file: str | Path | None, overrides: Mappi
     place = f"--{name.replace('_', '-')}" if name in overrides or not file else f"{name!r} in {file}"
     if error["type"] != "extra_forbidden":
         return f"Bad value for {place}: {message[0].lower()}{message[1:]}."
-    near = get_close_matches(name.lower(), [*Settings.model_fields, "version"], n=1)
-    return f"Unknown setting {place}. " + (f"Did you mean {near[0]!r}?" if near else "`dre run --help` lists them all.")
+    near = " or ".join(map(repr, get_close_matches(name.lower(), [*Settings.model_fields, "version"], 2, 0.7)))
+    return f"Unknown setting {place}. " + (f"Did you mean {near}?" if near else "`dre run --help` lists them all.")

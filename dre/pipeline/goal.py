@@ -46,7 +46,8 @@ class Goal:
             return pd.Series(np.nan, index=table.index)
         labels = read_label(table, self.label, self.kind)
         # A missing label must not turn the class 1 into 1.0.
-        return labels.convert_dtypes(convert_string=False) if self.task == "classification" else labels
+        coded = self.task == "classification" and self.kind == "number"
+        return labels.convert_dtypes() if coded else labels
 
     def given_predictions(self, source: pd.DataFrame, target: pd.DataFrame) -> tuple[Predictions, Predictions]:
         """The prediction column of both samples, read together so that both are classes or both probabilities."""
