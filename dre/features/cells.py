@@ -92,7 +92,8 @@ class Cells:
             if len(alike) > max(FEW_CODES, len(seen) / 2):
                 return kind
             # A few values with a unit, such as "36 months" and "60 months", are levels.
-            if share >= 1 - STRAY_SHARE and (kind == "date" or not any(text[-1].isalpha() for text, _ in alike)):
+            units = kind == "number" and any(text[-1].isalpha() and ":" not in text for text, _ in alike)
+            if share >= 1 - STRAY_SHARE and not units:
                 return kind
         return "category"
 

@@ -19,6 +19,8 @@ MAX_AGREEMENT = 0.1
 # How much more often than by chance rows must agree on a further column, and in how many pairs at least.
 MIN_EXCESS = 5
 MIN_PAIRS = 50
+# And in what share of the pairs: less is what any related columns do.
+MIN_TOGETHER = 0.25
 
 
 def clumping(source: Any, target: Any, schema: Schema) -> str | None:
@@ -48,7 +50,7 @@ def _pairs(*columns: np.ndarray) -> float:
 
 
 def _repeating_together(columns: dict[str, np.ndarray]) -> list[str]:
-    """Three columns of which rows that agree on any two mostly agree on the third, though their values differ."""
+    """Three columns of which rows that agree on any two often agree on the third, though their values differ."""
     agreement = {}
     for name, values in columns.items():
         filled, pairs = (~np.isnan(values)).sum(), _pairs(values)
@@ -58,12 +60,14 @@ def _repeating_together(columns: dict[str, np.ndarray]) -> list[str]:
     # Columns that rise and fall together, such as one length in two units, repeat together without any clumps.
     related = pd.DataFrame({name: columns[name] for name in names}).rank().corr().abs() > 0.9
     both = {(a, b): _pairs(columns[a], columns[b]) for a, b in combinations(names, 2) if not related.loc[a, b]}
+    found: dict[tuple[str, ...], float] = {(): 0}
     for trio in combinations(names, 3):
         twos = [both.get(two, 0) for two in combinations(trio, 2)]
         if min(twos) < MIN_PAIRS:
             continue
         together = _pairs(*(columns[name] for name in trio))
         thirds = zip(twos, reversed(trio), strict=True)
-        if together >= MIN_PAIRS and all(together / two > max(0.25, MIN_EXCESS * agreement[c]) for two, c in thirds):
-            return [name for name in columns if name in trio]
-    return []
+        if all(together / two > max(MIN_TOGETHER, MIN_EXCESS * agreement[third]) for two, third in thirds):
+            found[trio] = together
+    strongest = max(found, key=found.__getitem__)
+    return [name for name in columns if name in strongest] if found[strongest] >= MIN_PAIRS else []

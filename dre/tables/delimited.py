@@ -2,9 +2,11 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, product, takewhile
 from typing import IO
 
 import pandas as pd
@@ -18,10 +20,16 @@ from dre.tables.options import ReadOptions
 
 # In order of trust: a comma may also be a decimal mark, and so split every row evenly.
 SEPARATORS = "\t;|,"
+NO_SEPARATOR = "\x1f"
 # Characters read at a time. No row may be longer.
 BLOCK = 2**23
-# Python's own limit on a cell; the rows at the top are cut to it while the header is looked for.
-_HEAD_CELL = csv.field_size_limit()
+# Python's own limit on a cell, to which lines are cut while the header is looked for.
+_HEAD_LINE = 2**17
+# A row of fewer cells cannot be told from a line of prose with commas.
+_TELLING_WIDTH = 4
+
+_REMARK = re.compile(r"sep=.$|#(?: (?!of )|#|$)")
+_AMOUNT = re.compile(r"-?[\d.]*(,\d+)?\s*")
 
 
 def read_delimited(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[pd.DataFrame]:
@@ -37,26 +45,34 @@ def read_delimited(stream: IO[bytes], name: str, options: ReadOptions) -> Iterat
 def _layout(head: str, name: str) -> tuple[str, list[str], int]:
     """The separator, the names of the columns, and where the rows begin."""
     lines = list(islice(io.StringIO(head), HEAD_ROWS))
+    splits = {separator: _split(lines, separator) for separator in (*SEPARATORS, NO_SEPARATOR)}
+    separator = max(SEPARATORS, key=lambda separator: _even_rows(splits[separator]))
+    # Under a lone name, 1,5 is one number; and a separator in a few of the cells is part of them.
+    amounts = all(_AMOUNT.fullmatch(line) for line in lines[1:])
+    rare = 2 * _even_rows(splits[separator]) <= sum(bool(row) for row in splits[separator].values())
+    if (amounts or rare) and not any(separator in line for line in lines[:1]):
+        separator = NO_SEPARATOR
+    rows = splits[separator]
+    end = list(rows)[header_row(list(rows.values()), name)]
+    return separator, column_names(rows[end]), sum(map(len, lines[:end]))
 
-    def split(separator: str) -> list[tuple[list[str], int]]:
-        shown = (
-            "\n" if line.startswith(("# ", "sep=")) and i < len(lines) - 1 else line for i, line in enumerate(lines)
-        )
-        reader = csv.reader((line[: _HEAD_CELL // 2] for line in shown), delimiter=separator, skipinitialspace=True)
-        return [(row, reader.line_num) for row in reader]
 
-    def evenness(separator: str) -> int:
-        widths = Counter(len(row) for row, _ in splits[separator] if len(row) > 1)
-        return max(widths.values(), default=0)
+def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
+    """The cells of each row, by the number of its last line. Remarks above the table count as empty."""
+    remarks = len(list(takewhile(_REMARK.match, lines)))
+    shown = ["\n"] * remarks + [line[:_HEAD_LINE] for line in lines[remarks:]]
+    reader = csv.reader(shown, delimiter=separator, skipinitialspace=True)
+    rows = {}
+    # A cell of many lines may be too long for this parser, but the header has been seen by then.
+    with suppress(csv.Error):
+        for row in reader:
+            rows[reader.line_num] = row
+    return rows
 
-    splits = {separator: split(separator) for separator in SEPARATORS}
-    separator = max(SEPARATORS, key=evenness)
-    rows = [row for row, _ in splits[separator]]
-    if 2 * evenness(separator) <= sum(map(bool, rows)) and not any("," in line for line in lines[:1]):
-        separator, rows = "\x1f", [row for row, _ in splits.setdefault("\x1f", split("\x1f"))]
-    position = header_row(rows, name)
-    end = splits[separator][position][1]
-    return separator, column_names(rows[position]), sum(map(len, lines[:end]))
+
+def _even_rows(rows: dict[int, list[str]]) -> int:
+    """How many rows have the usual number of cells."""
+    return max(Counter(len(row) for row in rows.values() if len(row) > 1).values(), default=0)
 
 
 def _blocks(block: str, text: IO[str], name: str) -> Iterator[str]:
@@ -111,15 +127,19 @@ def _parse(block: str, separator: str, names: list[str], name: str) -> pd.DataFr
         twice = Counter(names).most_common(1)[0][0]
         raise InputError(f"{name} has two columns named {twice!r}. Rename or drop one.")
     if '"' in block and table.num_rows < block.count("\n"):
-        _check_quotes(table, separator, name)
+        _check_quotes(table, separator, name, unpaired=block.count('"') % 2 == 1)
     return table.to_pandas(use_threads=False)
 
 
-def _check_quotes(table: pa.Table, separator: str, name: str) -> None:
-    """A quote that is never closed swallows the rows after it without any error."""
-    swallowed = rf"\n(?:[^\n{separator}]*[{separator}]){{{min(table.num_columns - 1, 100)}}}"
-    for column, cells in zip(table.column_names, table.columns, strict=True):
-        if len(found := cells.filter(pc.match_substring_regex(cells, swallowed + r"[^\n]*" + swallowed))):
+def _check_quotes(table: pa.Table, separator: str, name: str, unpaired: bool) -> None:
+    """A stray quote swallows the rows after it, up to the next quote or the end, and the parser does not mind."""
+    signs = [r"\n$"] if unpaired else []
+    if table.num_columns >= _TELLING_WIDTH:
+        signs.append(
+            rf"\n(?:(?:[^\n {separator}][^\n{separator}]*)?[{separator}]){{{min(table.num_columns - 1, 100)}}}[^\n]*\n"
+        )
+    for (column, cells), sign in product(zip(table.column_names, table.columns, strict=True), signs):
+        if len(found := cells.filter(pc.match_substring_regex(cells, sign))):
             raise InputError(
                 f"In {name}, column {column!r}, a quote opens before {found[0].as_py()[:40]!r} and takes in the "
                 "rows after it. Close or remove the quote."

@@ -79,6 +79,7 @@ def read_workbook(stream: IO[bytes], name: str, options: ReadOptions) -> Iterato
         header=None,
         dtype=object,
         engine="calamine",
+        engine_kwargs={"load_merged_cells": False},
         keep_default_na=False,
         na_values="",
     )

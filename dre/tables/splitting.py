@@ -24,16 +24,16 @@ def split_table(table: pd.DataFrame, condition: str) -> tuple[pd.DataFrame, pd.D
     table = as_frame(table)
     name = origin(table, "the table")
     if marker := find_column(table, condition):
-        used, chosen = [marker], _marked(table, marker)
+        chosen, naming = _marked(table, marker), [marker]
     else:
         # Words in single quotes are values, not columns.
         code = re.sub(r"'[^']*'", "", condition).replace('""', '"')
         used = [column for column in table if re.search(rf"(?<!\w){re.escape(column)}(?!\w)", code, re.IGNORECASE)]
         chosen = _meets(table, used, condition)
+        naming = [c for c in used if all(table[c][rows].nunique(dropna=False) == 1 for rows in (chosen, ~chosen))]
     if chosen.all() or not chosen.any():
         side = "source" if chosen.all() else "target"
         raise InputError(f"Splitting {name} by {condition!r} leaves no {side} rows. Change the condition.")
-    naming = [c for c in used if all(table[c][rows].nunique(dropna=False) == 1 for rows in (chosen, ~chosen))]
     source, target = (table[rows].drop(columns=naming).reset_index(drop=True) for rows in (~chosen, chosen))
     source.attrs[ORIGIN], target.attrs[ORIGIN] = f"the source rows of {name}", f"the target rows of {name}"
     return source, target

@@ -1,0 +1,114 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from dre import InputError, Roles
+from dre.features import Schema, clumping, sampling
+
+
+def rows_on(days, seed, rows=1500, weather=False):
+    """Rows on the given days of 2024, which share each day's weather if asked."""
+    random = np.random.default_rng(seed)
+    day = random.choice(days, rows)
+    when = pd.Timestamp("2024-01-01") + pd.to_timedelta(day + random.random(rows), "D")
+    frame = pd.DataFrame({"x": random.normal(size=rows), "when": when})
+    frame = frame.assign(year=when.year, month=when.month, day=when.day, hour=when.hour, weekday=when.day_of_week)
+    if weather:
+        frame[["heat", "wind", "damp"]] = np.random.default_rng(9).normal(size=(800, 3))[day]
+    return frame
+
+
+def model_only(source, target):
+    return {column.name for column in Schema.infer(source, target).columns if column.use == "model"}
+
+
+@pytest.mark.parametrize("clock", [True, False])
+@pytest.mark.parametrize(
+    ("source", "target", "markers"),
+    [
+        (range(56), range(56, 63), {"month", "day"}),
+        (range(10, 66), range(66, 73), {"month", "day"}),
+        (range(366), range(366, 731), {"year"}),
+        (range(366), range(366), set()),
+        (range(0, 120, 2), range(1, 120, 2), {"day"}),
+    ],
+)
+def test_calendar_columns(source, target, markers, clock):
+    frames = [rows_on(days, seed).drop(columns=[] if clock else "when") for seed, days in enumerate((source, target))]
+    assert model_only(*frames) == markers
+
+
+def test_the_clock_reveals_calendar_columns_under_any_name():
+    names = {"month": "Monat", "day": "Tag"}
+    frames = [rows_on(days, 0).rename(columns=names) for days in (range(56), range(56, 63))]
+    assert model_only(*frames) == {"Monat", "Tag"}
+
+
+@pytest.mark.parametrize("name", ["hours_per_week", "total_day_calls", "year_built", "birth_year"])
+def test_a_unit_in_a_name_is_not_the_calendar(name):
+    random = np.random.default_rng(0)
+    assert not model_only(*(pd.DataFrame({name: random.integers(low, low + 20, 300)}) for low in (0, 15)))
+
+
+def test_a_season_within_the_source_is_a_shift():
+    source, target = (rows_on(days, 0)[["x", "month"]] for days in (range(366), range(152, 244)))
+    assert not model_only(source, target)
+
+
+def drawn(source, target, roles=None):
+    return sampling(source, target, Schema.infer(source, target, roles))
+
+
+def test_a_named_clock_groups_by_day_or_finer():
+    source, target = drawn(rows_on(range(20), 0), rows_on([20], 1), Roles(time="when"))
+    assert (len(set(source.group)), len(set(target.group))) == (20, 24)
+    assert source.time.max() < target.time.min()
+
+
+def test_a_daily_series_is_grouped_by_week():
+    series = pd.DataFrame({"t": pd.date_range("2015-01-01", periods=700), "x": np.sin(np.arange(700) / 9)})
+    assert [len(set(side.group)) for side in drawn(series[:350], series[350:])] == [50, 50]
+
+
+def test_a_count_of_periods_is_a_clock():
+    source, target = (pd.DataFrame({"t": np.arange(60) % 6 + start, "x": np.sin(range(60))}) for start in (0, 6))
+    assert [len(set(side.group)) for side in drawn(source, target, Roles(time="t"))] == [6, 6]
+
+
+@pytest.mark.parametrize(("weather", "groups"), [(True, 30), (False, 1500)])
+def test_an_unnamed_clock_groups_only_rows_that_clump_by_it(weather, groups):
+    source, target = (rows_on(range(start, 60, 2), start, weather=weather) for start in (0, 1))
+    first, _ = drawn(*(frame.drop(columns=["month", "day", "weekday"]) for frame in (source, target)))
+    assert (len(set(first.group)), first.time) == (groups, None)
+
+
+def test_groups_are_shared_and_a_row_without_one_stands_alone():
+    source = pd.DataFrame({"x": [1, 2, 3, 4], "g": [1, 2, None, None], "w": ["1,5", "0", "2", "1"]})
+    first, second = drawn(source, pd.DataFrame({"x": [1, 5], "G": ["2", "9"]}), Roles(group="g", source_weight="w"))
+    assert pd.factorize(np.concatenate([first.group, second.group]))[0].tolist() == [0, 1, 2, 3, 1, 4]
+    assert (first.weight.tolist(), second.weight.tolist()) == ([1.5, 0, 2, 1], [1, 1])
+
+
+@pytest.mark.parametrize("weights", [[1, -1], [1, None], [1, np.inf], [0, 0], [1, "heavy"]])
+def test_bad_weights_are_refused(weights):
+    rows = pd.DataFrame({"x": [1, 2], "w": weights})
+    with pytest.raises(InputError, match="the target, column 'w', row"):
+        drawn(rows, rows, Roles(target_weight="w"))
+
+
+def note(frame, roles=None):
+    return clumping(frame, frame, Schema.infer(frame, frame, roles))
+
+
+def test_unnamed_clumps_are_noticed():
+    frame = rows_on(range(200), 0, weather=True).drop(columns="when")
+    assert all(word in note(frame) for word in ("--group", "heat", "wind", "damp"))
+    assert note(frame, Roles(group="day")) is None
+
+
+def test_repeats_that_are_no_clumps():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(0, 40, (2000, 4)), columns=list("abcd")).assign(x=random.random(2000))
+    assert note(frame) is None
+    assert note(pd.concat([frame] * 3)) is None
+    assert note(frame.assign(inches=frame.a * 0.39, square=frame.a**2)) is None
