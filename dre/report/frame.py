@@ -1,0 +1,45 @@
+"""What every page shares. A page is a template that extends base.html and draws with the macros of charts.html."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+import dre
+from dre.report.charts import Histogram, Series, legend
+from dre.report.text import capital, legible, number, percent, shorten
+
+# Longer than any sentence of ours. It bounds the page's size whatever users' text is.
+LONGEST_TEXT = 1_000
+
+
+def render_page(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("dre.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_tame,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=number, percent=percent, shorten=shorten, capital=capital, whole="{:,.0f}".format)
+    environment.globals.update(version=dre.__version__, legend=legend, outline=_outline)
+    environment.tests.update(histogram=lambda chart: isinstance(chart, Histogram))
+    return environment
+
+
+def _tame(value: Any) -> Any:
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return legible(shorten(value, LONGEST_TEXT)) if is_text else value
+
+
+def _outline(chart: Histogram, series: Series) -> str:
+    """An SVG path along the tops of the bins, in a box of 100 × 100."""
+    tops = zip(100 - 98 * chart.shares[series] / chart.peak, chart.edges[1:], strict=True)
+    return "M0 100" + "".join(f"V{top:.1f}H{100 * chart.axis.place(edge):.1f}" for top, edge in tops) + "V100"
