@@ -8,11 +8,13 @@ from typing import IO
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+from python_calamine import CalamineWorkbook
 
 from dre.errors import InputError
 from dre.features.frames import as_frame, listed
 from dre.tables.delimited import read_delimited
 from dre.tables.layout import HEAD_ROWS, column_names, header_row, records
+from dre.tables.locations import suffixes
 from dre.tables.options import ReadOptions
 
 # About 30 MB of numbers at a time, whatever the table's width.
@@ -73,29 +75,34 @@ def from_objects(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_workbook(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[pd.DataFrame]:
-    sheets = pd.read_excel(
-        io.BytesIO(stream.read()),
-        None,
-        header=None,
-        dtype=object,
-        engine="calamine",
-        engine_kwargs={"load_merged_cells": False},
-        keep_default_na=False,
-        na_values="",
-    )
-    filled = [title for title, sheet in sheets.items() if not sheet.empty]
+    with CalamineWorkbook.from_filelike(io.BytesIO(stream.read())) as book:
+        # The OpenDocument reader does not report merged cells.
+        merges = suffixes(name)[0] != ".ods"
+        sheets = {title: book.get_sheet_by_name(title, load_merged_cells=merges) for title in book.sheet_names}
+    filled = [title for title, sheet in sheets.items() if sheet.height]
     if not filled:
         raise InputError(f"{name} is empty.")
     # A sheet of notes has one column.
-    tables = [title for title in filled if sheets[title].notna().any().sum() > 1] or filled
+    tables = [title for title in filled if sheets[title].width > 1] or filled
     title = options.sheet or (tables[0] if len(tables) == 1 else None)
     if title not in filled:
         raise InputError(f"{name} has data in the sheets {listed(filled)}. Name one of them (--sheet).")
-    sheet = sheets[title].dropna(axis=1, how="all")
+    cells = sheets[title].to_python(skip_empty_area=False, empty_as_none=True)
+    # A cell merged over several rows holds for each of them.
+    for (top, left), (bottom, _) in sheets[title].merged_cell_ranges if merges else ():
+        for row in cells[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = cells[top][left]
+    sheet = pd.DataFrame([[_as_shown(cell) for cell in row] for row in cells], dtype=object).dropna(axis=1, how="all")
     head = sheet.head(HEAD_ROWS).fillna("").astype(str).to_numpy().tolist()
     position = header_row(head, name)
     body = as_frame(sheet.iloc[position + 1 :].set_axis(column_names(head[position]), axis=1), name)
     yield from map(from_objects, records([body], name))
+
+
+def _as_shown(cell: object) -> object:
+    """A workbook stores every number as a float."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else None if cell == "" else cell
 
 
 READERS = {"text": read_delimited, "parquet": read_parquet, "json": read_json, "workbook": read_workbook}

@@ -177,6 +177,12 @@ def test_workbooks(tmp_path):
     assert len(read_table(path, ReadOptions(sheet="2024"))) == 1
 
 
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    rows = FRAME.sort_values("town", ignore_index=True)[["town", "count", "size"]]
+    rows.set_index(["town", "count"]).to_excel(tmp_path / "book.xlsx", merge_cells=True)
+    pd.testing.assert_frame_equal(read_table(tmp_path / "book.xlsx"), rows)
+
+
 def test_an_archive_of_several_files_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.csv", CLEAN)
