@@ -21,9 +21,9 @@ from dre.models.newton import gram
 from dre.models.rows import Rows
 
 # Each loss has its penalties, as shares of the largest eigenvalue of BᵀMB.
-PENALTIES = {"L2": (1e-4, 1e-6), "RKHS": (1e-2, 1e-3, 1e-4)}
-# Nothing makes the solution positive, so it is clipped here.
-FLOOR = 0.05
+PENALTIES = {"L2": (1e-5, 1e-7), "RKHS": (3e-3, 3e-4, 3e-5)}
+# Nothing makes the solution positive, so below this it bends smoothly toward zero.
+KNEE = 0.4
 
 
 def solve(
@@ -41,7 +41,8 @@ class Fredholm:
     solutions: np.ndarray
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        return np.log(np.maximum(1 + self.solutions @ self.kernel(rows), FLOOR))
+        ratio = 1 + self.solutions @ self.kernel(rows)
+        return np.log(np.where(ratio > KNEE, ratio, KNEE**2 / (KNEE + np.abs(KNEE - ratio))))
 
 
 def fredholm(width: float, training: Training, columns: int | None) -> Model:

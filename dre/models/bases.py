@@ -11,7 +11,7 @@ from dre.models.rows import BINS, MISSING, Rows
 # A kernel sees at most this many columns, through as many centres as the root of the rows, up to a limit.
 KERNEL_COLUMNS, MAX_CENTRES = 8, 200
 # A column's coordinate grows with this power of its gain, and a level with fewer rows than this stays near the middle.
-STRETCH, LEVEL_ROWS = 0.25, 40
+STRETCH, LEVEL_ROWS = 0.35, 40
 # A centre stands for at least this many rows, so that a saved model holds no row.
 SMALLEST_CLUSTER = 3
 # Directions of the kernel matrix below this share of the largest are rounding noise in single precision.

@@ -1,5 +1,7 @@
 """The models of the log-ratio that the logistic and the KL method share. Each takes the loss first."""
 
+import numpy as np
+
 from dre.models.bases import Kernel, Linear, Quadratic
 from dre.models.family import Training
 from dre.models.linear import Model, fit_path
@@ -7,6 +9,8 @@ from dre.models.losses import Loss
 from dre.models.trees import fit_trees
 
 LINEAR_PENALTIES, QUADRATIC_PENALTIES, KERNEL_PENALTIES = (300, 30, 3), (30, 3), (1, 0.1)
+# A Newton step costs the square of the features, so a very wide table gives only its best columns.
+LINEAR_FEATURES = 512
 # The kernel's width as a share of the rows' spread.
 WIDTH = 0.9
 
@@ -16,7 +20,10 @@ def named(penalties: tuple[float, ...]) -> tuple[str, ...]:
 
 
 def linear(loss: type[Loss], training: Training, columns: int | None) -> Model:
-    return fit_path(Linear(training.survey.top(columns)), training.sample, loss, LINEAR_PENALTIES)
+    scales, order = training.sample.rows.scales, np.argsort(-training.survey.promise, kind="stable")
+    features = np.cumsum([len(scales.flagged(j)) + (not scales.levels[j]) for j in order])
+    top = training.survey.top(int((features <= LINEAR_FEATURES).sum()))
+    return fit_path(Linear(top), training.sample, loss, LINEAR_PENALTIES)
 
 
 def quadratic(loss: type[Loss], training: Training, columns: int | None) -> Model:

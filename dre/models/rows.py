@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
+from sklearn.utils.extmath import randomized_svd
 
 BINS = 256
 MISSING = BINS - 1
@@ -16,7 +17,7 @@ WIDE, NARROW = 8.0, 3.0
 FEW_VALUES = 12
 # Dense bases give this many levels of a category an indicator each.
 COMMON_LEVELS = 30
-COMPONENTS = 24
+COMPONENTS, COMPONENT_ROWS = 24, 10_000
 # Each further degree of a polynomial is expected to be smaller by this factor, which keeps curves smooth.
 MAX_DEGREE, DECAY = 12, 0.65
 # Rows are expanded into features this many at a time, to stay in the cache and in bounded memory.
@@ -47,9 +48,10 @@ class Scales:
         bare = cls(levels, np.array(centre), np.array(spread), edges, np.empty(0), np.empty(0))
         rows = bare.encode(values)
         share = np.stack([np.bincount(bins, minlength=BINS) for bins in rows.bins]) / len(rows)
-        z = rows.z[bare.continuous].clip(-NARROW, NARROW)
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(z))) if len(z) else (np.empty(0), np.empty((0, 0)))
-        axes = axes[:, variances > 1e-6].T[::-1][:COMPONENTS].astype(np.float32)
+        z, axes = rows.z[bare.continuous, :COMPONENT_ROWS].clip(-NARROW, NARROW), np.empty((0, 0), np.float32)
+        if len(z):
+            _, sizes, axes = randomized_svd(z.T - z.mean(axis=1), min(COMPONENTS, *z.shape), random_state=0)
+            axes = axes[sizes > 1e-3 * sizes[0]]
         return cls(levels, bare.centre, bare.spread, edges, share, axes)
 
     def encode(self, values: np.ndarray, precision: type = np.float32) -> "Rows":

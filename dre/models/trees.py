@@ -10,6 +10,8 @@ from dre.models.losses import Logistic, Loss
 from dre.models.rows import MISSING, Rows, Sample
 
 MAX_TREES, PATIENCE = 400, 6
+# Fewer rows cannot fill two leaves and still say when to stop.
+MIN_ROWS = 80
 
 
 def _matrix(rows: Rows) -> np.ndarray:
@@ -48,10 +50,13 @@ def fit_trees(sample: Sample, fold: np.ndarray, loss: type[Loss], start: Model |
         "lambda_l2": 5.0,
         "max_bin": 63 if start else 255,
         "bin_construct_sample_cnt": max(1_500, len(sample) // 50),
+        "feature_pre_filter": False,
         "num_threads": 1,
         "force_col_wise": True,
         "verbose": -1,
     }
+    if len(sample) < MIN_ROWS or (sample.rows.bins.min(axis=1) == sample.rows.bins.max(axis=1)).all():
+        return Trees(start, None)
     categories = np.flatnonzero(sample.rows.scales.levels).tolist()
     data = lgb.Dataset(x[~held], training.is_target, categorical_feature=categories)
     booster = lgb.train(

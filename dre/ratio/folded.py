@@ -46,10 +46,7 @@ class Folded:
 
     def take(self, index: np.ndarray) -> Self:
         group, sample = self.group[index], self.sample.take(index)
-        fold = self.fold[index]
-        if len(np.unique(fold[sample.is_target])) < FOLDS:
-            fold = Sampling(sample.weight, group).folds(self.seed, strata=sample.is_target)
-        return replace(self, sample=sample, group=group, fold=fold)
+        return replace(self, sample=sample, group=group, fold=self.fold[index])
 
     def dealt_again(self, deal: int) -> Self:
         """The same rows in other folds."""

@@ -78,8 +78,9 @@ def prepare(source: Any, target: Any, roles: Roles | None = None, random_state: 
         return float(np.average(mask[side], weights=rows.weight[side]))
 
     def without(mask: np.ndarray) -> Folded | None:
-        left = ~mask & side
-        if share(mask) >= verdict.NO_OVERLAP or len(np.unique(rows.group[left])) < min(FOLDS, side.sum()):
+        """The surveyed rows outside `mask`, if enough of the target is left to train and stop a model in each fold."""
+        left = ~mask & side & (rows.weight > 0)
+        if share(mask) >= verdict.NO_OVERLAP or len(np.unique(whole.fold[left])) < 3:
             return None
         return (whole.take(np.flatnonzero(~mask)) if share(mask) > HARMLESS_SHARE else whole).surveyed()
 

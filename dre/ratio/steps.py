@@ -1,4 +1,4 @@
-"""The steps of a fit. The estimators call them in a row and the flow calls them as tasks, so both give the same weights."""
+"""The steps of a fit. The estimators call them in a row and the flow as tasks, so both give the same weights."""
 
 from collections.abc import Iterable
 from typing import Any

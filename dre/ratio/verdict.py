@@ -67,7 +67,8 @@ def diagnose(
             )
         if uncovered >= NOTABLE_SHARE:
             notes.append(
-                f"{uncovered:.0%} of the target lies where the source has no rows, {where}. Weights speak only for the rest."
+                f"{uncovered:.0%} of the target lies where the source has no rows, {where}. "
+                "Weights speak only for the rest."
             )
     balance = pd.DataFrame({"before": gaps, "after": np.nan}).sort_values("before", ascending=False, kind="stable")
     aside = set_aside(encoder.schema)

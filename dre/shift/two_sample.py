@@ -14,6 +14,8 @@ from dre.models.rows import BINS, COMMON_LEVELS, MISSING, Sample
 
 # A shift is declared below this p-value. A false alarm adds noise to every weight, so it is stricter than 5%.
 LEVEL = 0.025
+# The contrasts use all the rows, and most shifts show in them, so they get this share of that level.
+COLUMN_SHARE = 0.7
 # An indicator is tested only if it should be on for this many rows of the smaller sample.
 RARE = 3
 
@@ -40,7 +42,9 @@ class _Units:
     def __init__(self, sample: Sample, group: np.ndarray) -> None:
         names, unit = np.unique(2 * group + sample.is_target, return_inverse=True)
         weight = np.bincount(unit, sample.weight)
-        self.mean = sparse.csr_array((sample.weight / weight[unit], (unit, np.arange(len(unit)))), dtype=np.float32)
+        self.mean = sparse.csr_array(
+            (sample.weight / weight[unit].clip(1e-30), (unit, np.arange(len(unit)))), dtype=np.float32
+        )
         sides = np.stack([weight * (names % 2 == side) for side in (0, 1)])
         self.counts = np.count_nonzero(sides, axis=1)[:, None]
         self.shares = (sides / sides.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)
@@ -86,5 +90,5 @@ def compare_samples(sample: Sample, group: np.ndarray, fold: np.ndarray, score: 
     for held, values in held_out:
         part = _Units(sample.take(np.flatnonzero(held)), group[held])
         classifier.append(part.tail(part.z_scores(np.tanh(values[held, None] / 2)))[0] * len(held_out))
-    columns = tails * max(tests, 1)
-    return float(min(1, columns.min() / 0.7, min(classifier) / 0.3)), columns / 0.7 < LEVEL
+    columns = tails * max(tests, 1) / COLUMN_SHARE
+    return float(min(1, columns.min(), min(classifier) / (1 - COLUMN_SHARE))), columns < LEVEL

@@ -1,0 +1,90 @@
+"""Kanamori, Suzuki and Sugiyama's three methods for r(x) = exp(θ₀ + θᵀξ(x)), with no penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from dre.errors import InputError
+from dre.models.losses import KL, Logistic, Loss
+from dre.models.newton import NotConvergedError, newton
+
+# From an array of rows to one value, or a row of values, for each.
+Statistic = Callable[[np.ndarray], np.ndarray]
+
+
+def _xi(statistic: Statistic, rows: np.ndarray) -> np.ndarray:
+    return np.asarray(statistic(np.asarray(rows, float)), float).reshape(len(rows), -1)
+
+
+@dataclass(frozen=True)
+class ExponentialRatio:
+    """Call it on rows for the ratio. The intercept makes its mean over the source 1."""
+
+    statistic: Statistic
+    slopes: np.ndarray
+    intercept: float
+
+    @classmethod
+    def scaled(cls, statistic: Statistic, slopes: np.ndarray, source: np.ndarray) -> "ExponentialRatio":
+        return cls(statistic, slopes, float(np.log(len(source)) - logsumexp(_xi(statistic, source) @ slopes)))
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.exp(self.intercept + _xi(self.statistic, rows) @ self.slopes)
+
+
+def separate_densities(
+    source: np.ndarray,
+    target: np.ndarray,
+    statistic: Statistic,
+    log_partition: Callable[[np.ndarray], float] | None = None,
+    start: np.ndarray | None = None,
+) -> ExponentialRatio:
+    """(A): fit p(x; θ) = h(x) exp(θᵀξ(x) − φ(θ)) to each sample by maximum likelihood, and divide.
+
+    `log_partition` is φ, infinite outside its domain, and `start` a point inside it. The default, ½|θ|², makes ξ
+    Gaussian with unit variance, so that only its mean is fitted.
+    """
+
+    def fit(rows: np.ndarray) -> np.ndarray:
+        mean = _xi(statistic, rows).mean(axis=0)
+        if log_partition is None:
+            return mean
+        options = {"xatol": 1e-9, "fatol": 1e-13, "maxiter": 2000 * len(mean), "adaptive": True}
+        first = np.zeros(len(mean)) if start is None else start
+        found = minimize(
+            lambda theta: log_partition(theta) - theta @ mean, first, method="Nelder-Mead", options=options
+        )
+        if not found.success:
+            raise InputError(f"No maximum of the likelihood was found: {found.message} Check log_partition and start.")
+        return found.x
+
+    return ExponentialRatio.scaled(statistic, fit(target) - fit(source), source)
+
+
+def logistic_regression(source: np.ndarray, target: np.ndarray, statistic: Statistic) -> ExponentialRatio:
+    """(B): maximise the likelihood of which sample each row came from."""
+    return _fit(Logistic, source, target, statistic)
+
+
+def direct_kl(source: np.ndarray, target: np.ndarray, statistic: Statistic) -> ExponentialRatio:
+    """(C): maximise mean_q log r − mean_p r."""
+    return _fit(KL, source, target, statistic)
+
+
+def _fit(loss: type[Loss], source: np.ndarray, target: np.ndarray, statistic: Statistic) -> ExponentialRatio:
+    xi = np.vstack([_xi(statistic, source), _xi(statistic, target)])
+    features, is_target = np.vstack([np.ones(len(xi)), xi.T]), np.arange(len(xi)) >= len(source)
+    objective = loss(is_target, np.ones(len(xi)), float(np.log(len(target) / len(source))))
+    try:
+        theta = newton(features, objective, np.zeros(len(features)), tolerance=1e-9)
+        if (theta @ features)[is_target].min() > (theta @ features)[~is_target].max():
+            raise NotConvergedError
+    except (NotConvergedError, np.linalg.LinAlgError):
+        raise InputError(
+            "Without a penalty there is no single best fit: the statistic separates the samples, or has a part that "
+            "is constant or repeats another. Drop that part, or use one of the estimators."
+        ) from None
+    return ExponentialRatio.scaled(statistic, theta[1:], source)
