@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dre.decisions import Estimate as Estimate
     from dre.decisions import ImportanceWeighted as ImportanceWeighted
     from dre.decisions import estimate_performance as estimate_performance
+    from dre.decisions import prediction_intervals as prediction_intervals
     from dre.errors import InputError as InputError
     from dre.errors import NoOverlapError as NoOverlapError
     from dre.ratio.estimators import AutoRatio as AutoRatio
@@ -23,6 +24,7 @@ _HOMES = {
     "Estimate": "decisions",
     "ImportanceWeighted": "decisions",
     "estimate_performance": "decisions",
+    "prediction_intervals": "decisions",
     "InputError": "errors",
     "NoOverlapError": "errors",
     "AutoRatio": "ratio.estimators",

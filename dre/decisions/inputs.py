@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,9 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 
 from dre.errors import InputError
-from dre.features import Schema, as_frame
+from dre.features import Schema, as_frame, require_column
+from dre.features.frames import UNNAMED
+from dre.features.naming import non_features
 
 
 @dataclass(frozen=True)
@@ -18,89 +19,87 @@ class ModelInput:
     """Which of the source's columns a model takes, and in which form.
 
     Attributes:
-        columns: All of the source's columns, as it names them. None if it is an array.
-        width: How many there are.
-        places: Those that the model takes.
+        names: Those columns as the source names them. None if it has no names.
+        places: Where they are in the source.
+        width: How many columns the source has.
     """
 
-    columns: tuple[Any, ...] | None
-    width: int
+    names: tuple[str, ...] | None
     places: tuple[int, ...]
+    width: int
 
     @classmethod
     def of(cls, source: Any, names: list[str]) -> Self:
         """The columns with these names, in this order."""
-        known = as_frame(source[:0]).columns
-        columns = tuple(source.columns) if isinstance(source, pd.DataFrame) else None
-        return cls(columns, len(known), tuple(known.get_loc(name) for name in names))
+        frame = as_frame(source)
+        places = tuple(frame.columns.get_loc(name) for name in names)
+        return cls(None if frame.attrs.get(UNNAMED) else tuple(names), places, frame.shape[1])
 
     @classmethod
     def for_fitted(cls, model: Any, source: Any, schema: Schema) -> Self:
         """The columns on which a model was fitted: by their names if it kept them, else by their number."""
-        names = list(as_frame(source[:0]).columns)
+        frame = as_frame(source)
         fitted = list(getattr(model, "feature_names_in_", ()))
         # LightGBM writes underscores for spaces.
-        spelt = {name.replace(" ", "_"): name for name in names} | {name: name for name in names}
-        if fitted and set(fitted) <= set(spelt):
-            return cls.of(source, [spelt[name] for name in fitted])
-        if isinstance(source, pd.DataFrame) and set(fitted) & set(spelt):
-            absent = next(name for name in fitted if name not in spelt)
-            raise InputError(f"The model was fitted on column {absent!r}, which the source lacks. Add it.")
-        unnamed = [name for name in names if name not in _role_columns(schema)]
-        choices = [unnamed, _features(names, schema), [name for name in names if name != schema.roles.label]]
-        count = getattr(model, "n_features_in_", len(unnamed))
-        for choice in choices:
-            if len(choice) == count:
-                return cls.of(source, choice)
-        raise InputError(f"The model was fitted on {count} columns, but the source has {len(unnamed)} features.")
+        spelt = {name.replace(" ", "_"): name for name in frame} | {name: name for name in frame}
+        if not spelt.keys().isdisjoint(fitted) and not frame.attrs.get(UNNAMED):
+            return cls.of(source, [require_column(frame, spelt.get(name, name), "the source") for name in fitted])
+        roles = non_features(frame, schema.roles)
+        unassigned = [name for name in frame if name not in roles and name not in schema.roles.ratio_only]
+        count = getattr(model, "n_features_in_", len(unassigned))
+        for names in unassigned, [column.name for column in schema.of("model")], _all_but_label(frame, schema):
+            if len(names) == count:
+                return cls.of(source, names)
+        raise InputError(
+            f"The model was fitted on {count} columns, but the source has {len(unassigned)} features. "
+            "Give it the same columns, or name the others in Roles."
+        )
 
     @classmethod
     def for_training(cls, estimator: Any, source: Any, schema: Schema) -> Self:
         """The model's features, and any other column that the estimator itself asks for. Never the label."""
-        names = list(as_frame(source[:0]).columns)
-        asked = list(_selected(estimator))
-        features = _features(names, schema)
-        if any(not isinstance(column, str) for column in asked):
-            # Columns picked by position must all stay where they are.
-            features = names
-        return cls.of(source, [name for name in names if name in (*features, *asked) and name != schema.roles.label])
+        names, asked = _all_but_label(as_frame(source), schema), set(_picked(estimator))
+        if None in asked:
+            return cls.of(source, names)
+        wanted = asked | {column.name for column in schema.of("model")}
+        # A column that never varies does no harm, and the user may expect to find it among the coefficients.
+        wanted |= {column.name for column in schema.columns if column.reason.startswith("constant")}
+        if not wanted.intersection(names):
+            raise InputError("No column is left for the model. Check the roles.")
+        return cls.of(source, [name for name in names if name in wanted])
 
-    def select(self, rows: Any, side: str = "rows") -> Any:
-        """Those columns of any rows: by name where both are data frames, else by position."""
-        names = None if self.columns is None else [self.columns[place] for place in self.places]
-        if names is not None and isinstance(rows, pd.DataFrame):
-            return rows[[_find(name, rows, side) for name in names]].set_axis(names, axis="columns")
-        table = rows if isinstance(rows, pd.DataFrame) else np.asarray(rows)
-        if table.ndim != 2 or table.shape[1] != self.width:
-            raise InputError(f"The {side} must be a table of {self.width} columns, but the shape is {table.shape}.")
-        picked = np.asarray(table) if len(self.places) == self.width else np.asarray(table)[:, self.places]
-        return picked if names is None else pd.DataFrame(picked, columns=names).infer_objects()
+    @property
+    def n_features(self) -> int:
+        return self.width if self.names is None else len(self.names)
 
-
-def _find(name: Any, rows: pd.DataFrame, side: str) -> Any:
-    spelt = {str(column): column for column in rows.columns}
-    if str(name) in spelt:
-        return spelt[str(name)]
-    near = get_close_matches(str(name), spelt, 1)
-    cure = f"Is it {near[0]!r}?" if near else "Add it, or leave it out of the source."
-    raise InputError(f"The model's column {name!r} is missing from the {side}. {cure}")
-
-
-def _role_columns(schema: Schema) -> set[str | None]:
-    roles = schema.roles
-    named = roles.label, roles.prediction, roles.key, roles.time, roles.group, roles.source_weight, roles.target_weight
-    return {*named, *roles.ignore, *roles.ratio_only}
+    def select(self, rows: Any, side: str = "these rows") -> Any:
+        """Those columns of any rows: by name where both have names, else by position."""
+        if np.ndim(rows) == 1 and self.width > 1:
+            raise InputError(f"Expected a table of {self.width} columns, but got one dimension. Pass a row as [row].")
+        frame = as_frame(rows)
+        if self.names is not None and not frame.attrs.get(UNNAMED):
+            found = [name if name in frame else require_column(frame, name, side) for name in self.names]
+            picked = frame[found]
+        elif frame.shape[1] == self.width:
+            picked = frame.iloc[:, list(self.places)]
+        elif frame.shape[1] == len(self.places):
+            picked = frame
+        else:
+            raise InputError(f"There are {frame.shape[1]} columns in {side}, but the source has {self.width}.")
+        if self.names is not None:
+            return picked.set_axis(self.names, axis="columns").infer_objects()
+        return picked.set_axis(self.places, axis="columns") if isinstance(rows, pd.DataFrame) else picked.to_numpy()
 
 
-def _features(names: list[str], schema: Schema) -> list[str]:
-    used = {column.name for column in schema.of("model")}
-    return [name for name in names if name in used]
+def _all_but_label(frame: pd.DataFrame, schema: Schema) -> list[str]:
+    return [name for name in frame if name != schema.roles.label]
 
 
-def _selected(estimator: Any) -> Iterator[Any]:
-    """Every name, position or slice by which a column transformer in the estimator picks columns."""
+def _picked(estimator: Any) -> Iterator[str | None]:
+    """The columns that a column transformer names; None for any that it picks by position, which must stay put."""
     for part in (estimator, *estimator.get_params().values()):
         if isinstance(part, ColumnTransformer):
             for _, _, columns in part.transformers:
                 if not callable(columns):
-                    yield from [columns] if isinstance(columns, str | int | slice) else columns
+                    for column in [columns] if isinstance(columns, str | int | slice) else columns:
+                        yield column if isinstance(column, str) else None

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from dre.decisions.estimate import estimate_from_predictions
-from dre.decisions.given import labels_of, predictions_of, ratio_of
+from dre.decisions.given import labels_of, predictions_of, ratio_of, target_labels_of
 from dre.decisions.labels import infer_task
 from dre.decisions.metrics import find_metric
 from dre.decisions.results import Estimate
@@ -23,7 +23,7 @@ def estimate_performance(
     positive: Any = None,
     roles: Roles | None = None,
     ratio: Any = None,
-    random_state: int | None = None,
+    random_state: Any = None,
 ) -> Estimate:
     """Estimate a model's score on the target rows, with a 95% interval.
 
@@ -42,13 +42,13 @@ def estimate_performance(
     Raises:
         NoOverlapError: The target lies where the source has no rows.
     """
-    source, known, roles = labels_of(source, labels, roles)
+    known, roles = labels_of(source, labels, roles)
     if metric is None:
         classifies = infer_task(known) == "classification" if model is None else hasattr(model, "classes_")
         metric = "accuracy" if classifies else "mae"
     task = find_metric(metric).task
-    if target_labels is None and roles.label in getattr(target, "columns", ()):
-        target_labels = target[roles.label]
+    if target_labels is None:
+        target_labels = target_labels_of(source, known, target, roles)
     fit = ratio_of(source, target, roles, ratio, random_state)
     before, after = predictions_of(model, source, known, target, fit.model.schema, task, positive)
     return estimate_from_predictions(before, known, after, source, target, metric, fit, target_labels, random_state)

@@ -3,20 +3,26 @@
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from dre.decisions.fitting import fit_weighted, seeded, weight_parameter
+from dre.decisions.gains import TargetRows
 from dre.decisions.given import labels_of, ratio_of
 from dre.decisions.inputs import ModelInput
-from dre.decisions.training import choose_training, fit_weighted
+from dre.decisions.metrics import score
+from dre.decisions.predictions import Predictions
+from dre.decisions.training import choose_training
 from dre.errors import InputError, NoOverlapError
-from dre.features import Schema, as_frame, sampling
+from dre.features import Schema, sampling
+from dre.ratio.problem import as_seed
 from dre.roles import Roles
 
 
@@ -25,38 +31,64 @@ def _inner_has(method: str) -> Callable[["ImportanceWeighted"], bool]:
 
 
 class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
-    """Train a model with as much of the importance weights as is shown to help."""
+    """Train a model for the target, with as much of the importance weights as is shown to help.
+
+    Args:
+        estimator: A classifier, regressor or pipeline whose last step takes `sample_weight`.
+        param_grid: Parameters to tune by importance-weighted cross-validation, as for `GridSearchCV`.
+        roles: Columns that are not features.
+        random_state: The seed. It also seeds any part of the estimator that has none.
+
+    Attributes:
+        estimator_: The fitted model.
+        choice_: The exponent of the weights, the parameters and the reason for them.
+        weights_: The weight with which each source row was trained, of mean 1; 0 for a row without a label.
+        unlabelled_: How many source rows were left out for want of a label.
+        diagnosis_: The verdict on the shift, or None if there was no overlap.
+    """
 
     def __init__(
-        self, estimator: Any, param_grid: Any = None, roles: Roles | None = None, random_state: int | None = None
+        self, estimator: Any, param_grid: Any = None, roles: Roles | None = None, random_state: Any = None
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
         self.roles = roles
         self.random_state = random_state
 
-    def fit(self, source: Any, labels: ArrayLike | str, *, target: Any = None, ratio: Any = None) -> Self:
-        source, known, roles = labels_of(source, labels, self.roles)
+    def fit(self, source: Any, labels: ArrayLike | str, target: Any = None, ratio: Any = None) -> Self:
+        """Fit on the labelled source rows. With no overlap, warn and train without weights.
+
+        Args:
+            labels: One for each source row, missing where unknown; or the name of their column.
+            target: The unlabelled rows to train for.
+            ratio: An `AutoRatio` already fitted on these tables, to save fitting another.
+        """
+        weight_parameter(self.estimator)
+        known, roles = labels_of(source, labels, self.roles)
         if target is None and ratio is None:
             raise InputError("Give the unlabelled rows to train for: fit(source, labels, target=target).")
+        seed, fit, refusal = as_seed(self.random_state), None, None
         try:
             fit = ratio_of(source, target, roles, ratio, self.random_state)
             schema, drawn, importance = fit.model.schema, fit.source, fit.ratio
         except NoOverlapError as error:
-            warnings.warn(f"Training without weights. {error}", stacklevel=2)
-            schema = Schema.infer(as_frame(source), as_frame(target), roles)
-            drawn, importance = sampling(as_frame(source), as_frame(target), schema)[0], np.ones(len(source))
-        self._input = ModelInput.for_training(self.estimator, source, schema)
-        rows = self._input.select(source)
-        self.choice_ = choose_training(
-            self.estimator, rows, known, importance, drawn, self.param_grid, self.random_state
-        )
-        self.estimator_ = fit_weighted(self.estimator, rows, known, drawn.weight * importance**self.choice_.exponent)
-        return self
+            refusal = f"There is no overlap, so the model is trained without weights. {error}"
+            warnings.warn(refusal, stacklevel=2)
+            schema = Schema.infer(source, target, roles)
+            drawn, importance = sampling(source, target, schema)[0], np.ones(len(known))
 
-    def _call(self, method: str, rows: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return getattr(self.estimator_, method)(self._input.select(rows))
+        self._input = ModelInput.for_training(self.estimator, source, schema)
+        rows, check = self._input.select(source), None
+        if fit is not None and target is not None:
+            check = TargetRows.of(self._input.select(target, "the target"), source, target, fit, seed)
+        estimator = clone(self.estimator) if self.random_state is None else seeded(self.estimator, seed)
+        choice = choose_training(estimator, rows, known, importance, drawn, self.param_grid, seed, target=check)
+        weights = drawn.weight * importance**choice.exponent * known.notna().to_numpy()
+        self.estimator_ = fit_weighted(estimator.set_params(**choice.params), rows, known, weights)
+        self.choice_ = replace(choice, reason=refusal or choice.reason)
+        self.weights_, self.unlabelled_ = weights / weights.mean(), int(known.isna().sum())
+        self.diagnosis_ = fit and fit.diagnosis
+        return self
 
     def predict(self, rows: Any) -> np.ndarray:
         return self._call("predict", rows)
@@ -65,9 +97,37 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
     def predict_proba(self, rows: Any) -> np.ndarray:
         return self._call("predict_proba", rows)
 
+    @available_if(_inner_has("predict_log_proba"))
+    def predict_log_proba(self, rows: Any) -> np.ndarray:
+        return self._call("predict_log_proba", rows)
+
+    @available_if(_inner_has("decision_function"))
+    def decision_function(self, rows: Any) -> np.ndarray:
+        return self._call("decision_function", rows)
+
+    def score(self, rows: Any, labels: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Accuracy for a classifier and R² otherwise, over the rows that have a label."""
+        metric = "accuracy" if hasattr(self, "classes_") else "r2"
+        return score(metric, labels, Predictions.of(self, rows), sample_weight)
+
     @property
     def classes_(self) -> np.ndarray:
         return self.estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._input.n_features
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns that the model takes. Like any scikit-learn estimator, one fitted on an array has none."""
+        if self._input.names is None:
+            raise AttributeError("The model was fitted on an array, which has no feature names.")
+        return np.array(self._input.names, dtype=object)
+
+    def _call(self, method: str, rows: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return getattr(self.estimator_, method)(self._input.select(rows))
 
     def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.estimator))
