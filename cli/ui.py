@@ -12,22 +12,23 @@ from argparse import Namespace
 
 from dre.errors import InputError
 from dre.tables import redact
-from dre.tasks.store import named_uri, require_store, tracking_uri
+from dre.tasks.store import comparison_page, named_uri, tracking_uri
 
 HOST, USUAL_PORT = "127.0.0.1", 5000
 log = logging.getLogger(__name__)
 
 
 def main(arguments: Namespace) -> None:
+    page = comparison_page()
     if (named_uri() or "").startswith(("http://", "https://")):
-        return _show(redact(tracking_uri()), arguments)
-    latest = require_store().search_experiments(max_results=1, order_by=["creation_time DESC"])
+        return _show(f"{redact(tracking_uri()).rstrip('/')}/{page}", arguments)
     port = _free_port(arguments.port)
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     environment = {
         # In the environment, because other users can read a command line, and a URI may hold a password.
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "PYTHONWARNINGS": "ignore",
     }
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     server = subprocess.Popen(
@@ -37,7 +38,6 @@ def main(arguments: Namespace) -> None:
         while server.poll() is None and not _answers(port):
             time.sleep(0.2)
         if server.poll() is None:
-            page = f"#/experiments/{latest[0].experiment_id}/runs" if latest else ""
             _show(f"http://{HOST}:{port}/{page}", arguments)
             log.info("Press Ctrl-C to stop.")
         if server.wait() > 0:

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -104,3 +105,16 @@ def experiment_id(name: str) -> str:
     if found.lifecycle_stage == "deleted":
         raise InputError(f"The MLflow experiment {name!r} was deleted. Restore it, or choose another --name.")
     return found.experiment_id
+
+
+def comparison_page() -> str:
+    """The address, within MLflow's pages, of the charts that compare the latest run's methods."""
+    client = require_store()
+    experiments = [experiment.experiment_id for experiment in client.search_experiments(max_results=100)]
+    for child in client.search_runs(
+        experiments, "tags.mlflow.source.name = 'dre run' and tags.method = 'none'", max_results=1
+    ):
+        siblings = quote(f"tags.mlflow.parentRunId = '{child.data.tags['mlflow.parentRunId']}'")
+        view = f"workflowType=machine_learning&compareRunsMode=CHART&searchFilter={siblings}"
+        return f"#/experiments/{child.info.experiment_id}/runs?{view}"
+    return ""

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 LIBRARIES = ("lightgbm", "mlflow", "numpy", "pandas", "prefect", "scikit-learn", "scipy")
 # MLflow's limit on the value of a parameter.
 LONGEST_VALUE = 6000
+# MLflow's charts pick colours at random, and often the same one twice.
+COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#d55e00", "#0072b2", "#999999")
 
 
 @contextmanager
@@ -62,13 +65,13 @@ def log_comparisons(run_id: str, outcome: Outcome) -> None:
     log.info("Logging to MLflow")
     assert outcome.fit is not None
     methods = weight_sets(outcome.fit)
-    for comparison in outcome.comparisons:
-        _log_child(run_id, outcome, comparison, methods[comparison.name])
+    for comparison, colour in zip(outcome.comparisons, cycle(COLOURS)):
+        _log_child(run_id, outcome, comparison, methods[comparison.name], colour)
 
 
-def _log_child(parent: str, outcome: Outcome, comparison: Comparison, method: MethodFit) -> None:
+def _log_child(parent: str, outcome: Outcome, comparison: Comparison, method: MethodFit, colour: str) -> None:
     client, name = open_store(), comparison.name
-    tags = {"mlflow.parentRunId": parent, "mlflow.source.name": "dre run", "method": name}
+    tags = {"mlflow.parentRunId": parent, "mlflow.source.name": "dre run", "mlflow.runColor": colour, "method": name}
     run_id = client.create_run(experiment_id(outcome.name), tags=tags, run_name=name).info.run_id
     figures = {
         "cdcv_score": comparison.score,
@@ -113,14 +116,17 @@ def log_outcome(run_id: str, outcome: Outcome, samples: Samples, report: str) ->
 
 
 def _scores(estimate: Estimate | None, real: float | None) -> dict[str, float | None]:
+    """`estimated_score` never rests on target labels, so that it can be held against `real_score`."""
     if estimate is None:
         return {}
+    check, interval = estimate.check, (estimate.value, estimate.low, estimate.high)
+    alone = (check.unlabelled_value, check.unlabelled_low, check.unlabelled_high) if check else interval
+    scores = dict(zip(("estimated_score", "interval_low", "interval_high"), alone, strict=True))
     return {
+        **scores,
         "source_score": estimate.source_value,
-        "estimated_score": estimate.value,
-        "estimated_low": estimate.low,
-        "estimated_high": estimate.high,
         "real_score": real,
+        "score_with_labels": estimate.value if check else None,
     }
 
 

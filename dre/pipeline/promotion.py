@@ -1,10 +1,11 @@
 """Whether a new predictor takes the champion's place."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from dre.decisions import METRICS, paired_gain, row_scores
+from dre.decisions import METRICS, Predictions, paired_gain, row_scores
 from dre.decisions.metrics import UndefinedMetricError
 from dre.decisions.noise import effective_groups, quantile
 from dre.errors import InputError
@@ -42,12 +43,22 @@ def decide(
         return Promotion(True, "The settings ask for it, without a comparison.")
     if obstacle := _obstacle(champion, challenger, study):
         return Promotion(True, f"The champion's predictor cannot go on: {obstacle}")
+    champion = replace(champion, positive=challenger.positive)
     for rival in filter(None, (champion, champion.twin)):
         rows = _unseen(rival, study, holdout.held)
         if len(rows) >= MIN_ROWS:
             assert challenger.twin is not None
-            rival = replace(rival, positive=challenger.positive)
-            return _contest(challenger.twin, rival, study.take(rows), settings.metric)
+            judge = study.take(rows)
+            old = replace(rival, positive=champion.positive).predict(judge.source)
+            promotion = _contest(challenger.twin.predict(judge.source), old, judge, settings.metric)
+            if promotion.promoted:
+                return promotion
+            with suppress(InputError):
+                # These rows may be too few, or of too few groups, for an estimate.
+                promotion = replace(
+                    promotion, kept=study.estimate(rows, old, champion.predict(study.target), checked=True)
+                )
+            return promotion
     return Promotion(
         False,
         f"Fewer than {MIN_ROWS} held-out rows are new to the champion, so there is no fair comparison. "
@@ -81,8 +92,7 @@ def _unseen(predictor: Predictor, study: Study, rows: np.ndarray) -> np.ndarray:
     return rows[~np.isin(group[rows], group[predictor.memory.holds(study.source, predictor.schema)])]
 
 
-def _contest(challenger: Predictor, champion: Predictor, study: Study, chosen: str | None) -> Promotion:
-    new, old = challenger.predict(study.source), champion.predict(study.source)
+def _contest(new: Predictions, old: Predictions, study: Study, chosen: str | None) -> Promotion:
     metric, weights, sampling, rows = METRICS[study.goal.metric], study.fit.weights, study.fit.source, len(study.source)
     has_probabilities = new.probabilities is not None and old.probabilities is not None
     if has_probabilities and not chosen:
@@ -103,5 +113,4 @@ def _contest(challenger: Predictor, champion: Predictor, study: Study, chosen: s
         + (f"better by {gain:.3g}, " if gain > 0 else f"worse by {-gain:.3g}." if gain else "the same.")
         + (f"{'more than' if promoted else 'which is within'} the noise of {noise:.3g}." if gain > 0 else "")
     )
-    kept = None if promoted else study.estimate(old, champion.predict(study.target), checked=True)
-    return Promotion(promoted, reason, rows, gain, error_of_gain, kept)
+    return Promotion(promoted, reason, rows, gain, error_of_gain)

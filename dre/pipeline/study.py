@@ -37,11 +37,18 @@ class Study:
             study = replace(study, target=_rows(self.target, target), target_labels=_rows(self.target_labels, target))
         return replace(study, fit=fit)
 
-    def estimate(self, source: Predictions, target: Predictions, *, checked: bool) -> Estimate:
-        """The target score of a model that has seen none of these rows; `checked` lets target labels correct it."""
+    def estimate(self, rows: np.ndarray, source: Predictions, target: Predictions, *, checked: bool) -> Estimate:
+        """A model's target score, from its outputs on source `rows` that it has not seen, and on the target.
+
+        The other source rows take part without their labels, which shows the estimate whether `rows` are a fair
+        sample of what the ratio was fitted on. `checked` lets the target's labels correct it.
+        """
+        place = np.full(len(self.source), -1)
+        place[rows] = np.arange(len(rows))
+        labels = self.labels.where(place >= 0)
         known = self.target_labels if checked and self.target_labels.notna().any() else None
         return estimate_from_predictions(
-            source, self.labels, target, self.source, self.target, self.goal.metric, self.fit, known, self.seed
+            source.take(place), labels, target, self.source, self.target, self.goal.metric, self.fit, known, self.seed
         )
 
     def real(self, target: Predictions) -> float | None:

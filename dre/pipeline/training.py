@@ -46,11 +46,10 @@ def compare(study: Study, holdout: Holdout | None, name: str, settings: Settings
         for rows in (holdout.train, holdout.held, np.arange(len(study.target)), labelled)
     )
     predictor = _fit(study, train, method.weights, {}, settings)
-    judge, truth = study.take(held, target), study.take(held, known)
-    estimate = judge.estimate(predictor.predict(judge.source), predictor.predict(judge.target), checked=False)
-    return replace(
-        comparison, estimate=estimate, real=truth.real(predictor.predict(truth.target)) if len(known) else None
-    )
+    judge, truth = study.take(target=target), study.take(target=known)
+    said = predictor.predict(study.source.iloc[held]), predictor.predict(judge.target)
+    real = truth.real(predictor.predict(truth.target)) if len(known) else None
+    return replace(comparison, estimate=judge.estimate(held, *said, checked=False), real=real)
 
 
 def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidate:
@@ -58,7 +57,7 @@ def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidat
     schema = study.fit.model.schema
     if holdout is None:
         source, target = study.goal.given_predictions(study.source, study.target)
-        return Candidate(study.estimate(source, target, checked=True), study.real(target))
+        return Candidate(study.estimate(np.arange(len(source)), source, target, checked=True), study.real(target))
 
     tuning = study.take(at_most(holdout.train, COMPARED_ROWS, study.seed))
     estimator, grid = make_estimator(settings.model, settings.grid, study.goal.task, len(tuning.source), study.seed)
@@ -73,15 +72,15 @@ def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidat
     twin_memory, memory = Memory.of(study.source, schema, holdout.train, labelled)
     predictor = replace(final, memory=memory, twin=replace(twin, memory=twin_memory))
 
-    judge = study.take(holdout.held)
-    estimate = judge.estimate(twin.predict(judge.source), twin.predict(judge.target), checked=True)
-    real = study.real(final.predict(study.target)) if study.target_labels.notna().any() else None
+    # The twin shows how the recipe errs on new rows. The target is new to the final model too.
+    said = final.predict(study.target)
+    estimate = study.estimate(holdout.held, twin.predict(study.source.iloc[holdout.held]), said, checked=True)
     params = {
         name if name in settings.grid else name.removeprefix(PREFIX): value for name, value in choice.params.items()
     }
     forward = study.fit.source.time is not None
     training = Training(settings.model, replace(choice, params=params), len(labelled), len(holdout.held), forward)
-    return Candidate(estimate, real, predictor, training)
+    return Candidate(estimate, study.real(said), predictor, training)
 
 
 def _fit(study: Study, rows: np.ndarray, weights: np.ndarray, params: dict, settings: Settings) -> Predictor:

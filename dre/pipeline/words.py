@@ -58,17 +58,22 @@ def describe_outcome(outcome: Outcome) -> str:
 
 def _describe_score(outcome: Outcome, estimate: Estimate) -> list[str]:
     title, check = METRICS[estimate.metric].title, estimate.check
+    source = f"against {estimate.source_value:.4g} on the source"
     expected = _interval(estimate.value, estimate.low, estimate.high)
-    lines = [f"Expected target {title}: {expected}, against {estimate.source_value:.4g} on the source."]
     if check:
         alone = _interval(check.unlabelled_value, check.unlabelled_low, check.unlabelled_high)
-        lines += [f"  Without the target's labels, the estimate is {alone}.", f"  {check}"]
+        lines = [
+            f"Expected target {title}, without its labels: {alone}, {source}.",
+            f"With them: {expected}.",
+            f"  {check}",
+        ]
+    else:
+        lines = [f"Expected target {title}: {expected}, {source}."]
     lines += [f"  {sentence}" for sentence in (estimate.assumption, *estimate.notes)]
-    if outcome.real is not None:
-        model = " of the final model" if outcome.training else ""
-        lines.append(f"Real {title}{model} on the {outcome.target_labels:,} labelled target rows: {outcome.real:.4g}.")
+    if outcome.real is not None and not check:
+        lines.append(f"Real {title} on the {outcome.target_labels:,} labelled target rows: {outcome.real:.4g}.")
     return lines
 
 
 def _interval(value: float, low: float, high: float) -> str:
-    return f"{value:.4g} (95% interval {low:.4g} to {high:.4g})"
+    return f"{value:.4g}" + (f" (95% interval {low:.4g} to {high:.4g})" if low < high else "")

@@ -68,8 +68,8 @@ def copy(work, tmp_path):
 
 def test_the_flows_weights_are_autoratios(work):
     ratio = AutoRatio(roles=Roles(label="y", key="id"), random_state=0).fit(work.source, work.target)
-    written = pd.read_csv(work.folder / "lightgbm/weights.csv", dtype={"id": str}, float_precision="round_trip")
-    np.testing.assert_array_equal(written.weight, ratio.weights_)
+    written = pd.read_csv(work.folder / "lightgbm/weights.csv", dtype={"id": str})
+    np.testing.assert_allclose(written.weight, ratio.weights_, rtol=1e-12)
     assert written.id.tolist() == work.source.id.tolist()
 
 

@@ -43,6 +43,7 @@ def test_target_labels_evaluate_and_never_fit(samples, blind):
     outcome, model = run_in_memory(samples, settings())
     pd.testing.assert_frame_equal(model.predict(samples.target), blind[1].predict(samples.target))
     assert [one.estimate for one in outcome.comparisons] == [one.estimate for one in blind[0].comparisons]
+    assert outcome.estimate.value == pytest.approx(outcome.real)
     assert outcome.real == pytest.approx(np.abs(model.predict(samples.target).prediction - samples.target.y).mean())
 
 
@@ -118,3 +119,13 @@ def test_truth_values_are_classes_and_either_can_be_positive(samples, name, expe
     _, goal, _ = begin(Samples(source, samples.target[:200].drop(columns="y")), settings(positive=name))
     assert (goal.task, goal.positive) == ("classification", expected)
     assert goal.labels(source).dropna().to_numpy().dtype.kind == "i"
+
+
+def test_labels_that_are_missing_by_feature_do_not_bias_the_estimate(draw_rows):
+    source, target = draw_rows(6000), draw_rows(3000, 0.5, seed=1)
+    hidden = (source.x > 0.5) & (source.index % 4 > 0)
+    outcome, model = run_in_memory(
+        Samples(source.assign(y=source.y.mask(hidden)), target.drop(columns="y")), settings()
+    )
+    assert outcome.estimate.low < np.abs(model.predict(target).prediction - target.y).mean() < outcome.estimate.high
+    assert any("reweighted" in note for note in outcome.estimate.notes)
