@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from dre.ratio.estimators import KLRatio as KLRatio
     from dre.ratio.estimators import LogisticRatio as LogisticRatio
     from dre.ratio.estimators import SeparateDensityRatio as SeparateDensityRatio
+    from dre.report.plots import plot_balance as plot_balance
+    from dre.report.plots import plot_methods as plot_methods
+    from dre.report.plots import plot_scores as plot_scores
+    from dre.report.plots import plot_shift as plot_shift
+    from dre.report.plots import plot_weights as plot_weights
     from dre.roles import Roles as Roles
 
 # Names load on first use, so that the command line starts without NumPy.
@@ -32,6 +37,11 @@ _HOMES = {
     "KLRatio": "ratio.estimators",
     "LogisticRatio": "ratio.estimators",
     "SeparateDensityRatio": "ratio.estimators",
+    "plot_balance": "report.plots",
+    "plot_methods": "report.plots",
+    "plot_scores": "report.plots",
+    "plot_shift": "report.plots",
+    "plot_weights": "report.plots",
     "Roles": "roles",
 }
 __all__ = list(_HOMES)

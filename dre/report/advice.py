@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass
 
-from dre.decisions import METRICS, Estimate
+from dre.decisions import METRICS, Estimate, LabelCheck
 from dre.pipeline.outcome import Outcome
 from dre.ratio.verdict import NOTABLE_SHARE
-from dre.report.text import number, percent
+from dre.report.text import number
 from dre.shift.diagnosis import listing
+
+# For each verdict: the headline, and the one for when target labels show that p(y|x) has moved too.
+HEADLINES = {
+    "no-shift": ("No shift was found", "The features look the same, but their link to the label has moved"),
+    "shift": ("The data have shifted", "The data have shifted, and so has their link to the label"),
+    "no-overlap": ("The target lies outside the source",) * 2,
+}
 
 
 @dataclass(frozen=True)
@@ -18,11 +25,8 @@ class Step:
 
 
 def headline(outcome: Outcome) -> str:
-    if outcome.diagnosis.verdict == "no-overlap":
-        return "The target lies outside the source"
-    if outcome.diagnosis.verdict == "shift":
-        return "The data have shifted" + ", and so has the label" * _has_moved(outcome)
-    return "The features have not shifted, but the label has" if _has_moved(outcome) else "No shift was found"
+    plain, with_label = HEADLINES[outcome.diagnosis.verdict]
+    return with_label if moved(outcome) else plain
 
 
 def advise(outcome: Outcome) -> list[Step]:
@@ -33,8 +37,10 @@ def advise(outcome: Outcome) -> list[Step]:
     return [step for step in steps if step]
 
 
-def _has_moved(outcome: Outcome) -> bool:
-    return bool(outcome.estimate and outcome.estimate.check and outcome.estimate.check.moved)
+def moved(outcome: Outcome) -> LabelCheck | None:
+    """The check by target labels, if it found that p(y|x) has moved."""
+    check = outcome.estimate.check if outcome.estimate else None
+    return check if check and check.moved else None
 
 
 def _without_overlap(outcome: Outcome) -> list[Step]:
@@ -44,7 +50,7 @@ def _without_overlap(outcome: Outcome) -> list[Step]:
             "Do not count on your model's source score.",
             "This run wrote no weights, estimated no score, and trained and promoted nothing.",
         ),
-        Step(f"Check how the target fills {names}.", "A change of units, of codes or a broken feed looks like this."),
+        Step(f"Check how the target fills {names}.", "New units, new codes or a broken feed look like this."),
         Step(
             "Leave out a column that only tells the tables apart.",
             "Use --ignore, or --model-only if the model still needs it. Then run again.",
@@ -59,44 +65,46 @@ def _expect(outcome: Outcome) -> Step | None:
     if outcome.promotion and not outcome.promotion.promoted:
         estimate = outcome.promotion.kept or estimate
         whose = (
-            " This is for the old predictor, which stays in service."
+            " This is for the old predictor."
             if outcome.promotion.kept
             else " This is for the new predictor, which is not in service."
         )
     if estimate is None:
         return None
+    basis = f"The 95% interval is {number(estimate.low)} to {number(estimate.high)}."
+    if estimate.check and estimate.low == estimate.high:
+        basis = f"It is measured on {estimate.check.rows:,} target labels."
     return Step(
         f"Expect a target {METRICS[estimate.metric].title} of about {number(estimate.value, 3)}.",
-        f"The 95% interval is {number(estimate.low)} to {number(estimate.high)}. {_against_source(estimate)}{whose}",
+        f"{basis} {_against_source(estimate)}{whose}",
     )
 
 
 def _against_source(estimate: Estimate) -> str:
     source = number(estimate.source_value)
     if estimate.low <= estimate.source_value <= estimate.high:
-        return f"The source's {source} lies within it."
+        return f"That does not differ clearly from the source's {source}."
     better = (estimate.value > estimate.source_value) == METRICS[estimate.metric].higher_is_better
     return f"That is {'better' if better else 'worse'} than the source's {source}."
 
 
 def _relabel(outcome: Outcome) -> Step | None:
-    why = "The target's labels depend on the features in a way that the source's do not. Weights cannot mend that."
-    return Step("Add labelled target rows to the source, and retrain.", why) if _has_moved(outcome) else None
+    if not (check := moved(outcome)):
+        return None
+    why = f"The label depends on the features differently there (p = {check.p_value:.2g}). Weights cannot mend that."
+    return Step("Add labelled target rows to the source, and retrain.", why)
 
 
 def _doubt(outcome: Outcome) -> Step | None:
-    diagnosis = outcome.diagnosis
-    if diagnosis.reliable is False:
-        why = "A few rows carry most of the weight. Cap it with --max-weight, or label more rows like the target's."
-        return Step("Treat every weighted figure with care.", why)
-    return None
+    why = "The weights are very uneven. --max-weight steadies them, but leaves some of the shift uncorrected."
+    return Step("Treat every weighted figure with care.", why) if outcome.diagnosis.reliable is False else None
 
 
 def _serve(outcome: Outcome) -> Step | None:
     if outcome.promotion is None:
         return None
     if outcome.promotion.promoted:
-        return Step("Use the new model.", f"It is now the champion. {outcome.promotion.reason}")
+        return Step("Use the new model.", f"It is the champion now, so dre apply serves it. {outcome.promotion.reason}")
     return Step("Keep the old predictor.", f"It stays in service, with the new ratio. {outcome.promotion.reason}")
 
 
@@ -114,9 +122,10 @@ def _weigh(outcome: Outcome) -> Step:
 
 
 def _label(outcome: Outcome) -> Step | None:
-    if (share := outcome.diagnosis.uncovered_share) >= NOTABLE_SHARE:
-        why = f"{percent(share)} of the target lies where the source has no rows, and weights say nothing of it."
-        return Step("Label rows from the part that the source lacks.", why)
+    if outcome.diagnosis.uncovered_share >= NOTABLE_SHARE:
+        return Step(
+            "Add labelled rows from the part of the target that the source lacks.", "No weight can stand in for them."
+        )
     if outcome.estimate and outcome.estimate.check is None:
         why = "Only labels can show whether the label still depends on the features as it did. The estimate assumes so."
         return Step("Label about 200 random target rows, if you can.", why)

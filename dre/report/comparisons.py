@@ -1,7 +1,9 @@
 """Charts that set columns, methods and scores side by side."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -14,7 +16,7 @@ from dre.report.charts import BLUE, GREY, ORANGE, SOURCE, Chart, Line, Lines, Ma
 from dre.report.text import capital, number, shorten
 from dre.shift.trust import effective_size
 
-BALANCE_LINES = 15
+BALANCE_LINES, NAME_LENGTH = 15, 20
 # The gaps' axis is never shorter, so that sampling noise does not look like a shift.
 LEAST_GAP = 0.1
 # A CD-CV score is about a χ², so differences below this mean nothing.
@@ -71,29 +73,27 @@ def trained_chart(comparisons: Sequence[Comparison]) -> Lines | None:
         Line(NAMES.get(one.name, one.name), _estimated(estimate) + _real(one.real), _with_real(estimate, one.real))
         for one, estimate in estimates
     ]
-    return _score_chart(estimates[0][1].metric, "A model trained on each: target ", lines, lines) if lines else None
+    return _score_chart(estimates[0][1].metric, lines, "target {} of a model trained on each") if lines else None
 
 
-def score_charts(estimates: Mapping[str, Estimate]) -> list[Chart]:
-    """A chart for each estimate. Those of one metric share their axis."""
-    lines = {name: _score_lines(estimate) for name, estimate in estimates.items()}
-    charts: list[Chart] = []
-    for name, estimate in estimates.items():
-        alike = [line for other in lines if estimates[other].metric == estimate.metric for line in lines[other]]
-        prefix = f"{shorten(str(name))}: " if name != "" else ""
-        charts.append(_score_chart(estimate.metric, prefix, lines[name], alike))
-    return charts
+def score_charts(estimates: Sequence[tuple[str, Estimate]]) -> list[Chart]:
+    """A chart for each metric, in which the lines of each estimate start with its name, if it has one."""
+    lines: dict[str, list[Line]] = defaultdict(list)
+    for name, estimate in estimates:
+        prefix = f"{shorten(name, NAME_LENGTH)}: " if name else ""
+        lines[estimate.metric] += [replace(line, label=prefix + line.label) for line in _score_lines(estimate)]
+    return [_score_chart(metric, its_lines) for metric, its_lines in lines.items()]
 
 
 def outcome_chart(outcome: Outcome, estimate: Estimate) -> Lines:
     """Every score of a run's model, and that of the champion if it stays."""
     lines = _score_lines(estimate)
-    if outcome.real is not None:
+    if outcome.real is not None and (outcome.training or estimate.low < estimate.high):
         label = "Final model, on the labels" if outcome.training else "On the target's labels"
         lines.append(Line(label, _real(outcome.real), number(outcome.real)))
     if outcome.promotion and (kept := outcome.promotion.kept):
         lines.append(_estimate_line("Target, old predictor", kept.value, kept.low, kept.high))
-    return _score_chart(estimate.metric, "", lines, lines)
+    return _score_chart(estimate.metric, lines)
 
 
 def _by_method(values: dict[str, float]) -> tuple[Line, ...]:
@@ -114,7 +114,8 @@ def _score_lines(estimate: Estimate) -> list[Line]:
 
 
 def _estimate_line(label: str, value: float, low: float, high: float) -> Line:
-    return Line(label, (Mark(ESTIMATED, value, (low, high)),), f"{number(value)} ({number(low)} to {number(high)})")
+    interval = f" ({number(low)} to {number(high)})" if low < high else ""
+    return Line(label, (Mark(ESTIMATED, value, (low, high)),), number(value) + interval)
 
 
 def _estimated(estimate: Estimate) -> tuple[Mark, ...]:
@@ -129,8 +130,7 @@ def _with_real(estimate: Estimate, real: float | None) -> str:
     return number(estimate.value) + ("" if real is None else f", real {number(real)}")
 
 
-def _score_chart(metric: str, prefix: str, lines: list[Line], on_axis: list[Line]) -> Lines:
-    values = [value for line in on_axis for mark in line.marks for value in (mark.value, *(mark.interval or ()))]
+def _score_chart(metric: str, lines: list[Line], title: str = "{}") -> Lines:
+    values = [value for line in lines for mark in line.marks for value in (mark.value, *(mark.interval or ()))]
     better = "Higher is better" if METRICS[metric].higher_is_better else "Lower is better"
-    title = METRICS[metric].title
-    return Lines(prefix + title if prefix else capital(title), better, Axis.around(values), tuple(lines))
+    return Lines(capital(title.format(METRICS[metric].title)), better, Axis.around(values), tuple(lines))

@@ -18,7 +18,7 @@ from dre.shift.diagnosis import Diagnosis
 
 # The columns shown: every driver up to the most, then those with the largest gaps up to the usual number.
 USUAL_COLUMNS, MOST_COLUMNS = 6, 12
-BINS, LEVELS = 32, 6
+BINS, LEVELS, LEVEL_LENGTH = 32, 6, 22
 # A rarer level could point at a person, so it is pooled with the others and never named.
 MIN_LEVEL_ROWS = 5
 # The outer bins take in what lies beyond this share of a sample, or beyond this many interquartile ranges.
@@ -37,7 +37,7 @@ def column_charts(
     weights: np.ndarray | None,
     source: Any,
     target: Any,
-    names: Sequence[str] | None = None,
+    names: Sequence[str] = (),
 ) -> list[Chart]:
     """Each column as source, weighted source and target. Without `names`, those that differ most."""
     source, target, roles = as_frame(source), as_frame(target), schema.roles
@@ -65,7 +65,9 @@ def weight_chart(weights: np.ndarray) -> Histogram:
         Series("Share of the rows", GREY): _shares(weights, np.ones(len(weights)), edges),
         Series("Share of the weight", BLUE): _shares(weights, weights, edges),
     }
-    caption = f"The mean is 1 and the largest is {number(weights.max(), 3)} · log scale"
+    caption = f"Log scale · the mean is 1 and the largest is {number(weights.max(), 3)}"
+    if slight := float(np.mean(weights < LEAST_WEIGHT)):
+        caption += f" · {percent(slight)} are below {LEAST_WEIGHT}"
     return Histogram("Weight of a source row", caption, Axis.logarithmic(low, high), edges, shares)
 
 
@@ -86,7 +88,7 @@ def _levels(column: Column, samples: Samples, caption: str) -> Chart:
     rows = sum(np.bincount(codes[series], minlength=count + 2) for series in (SOURCE, TARGET))
     common = np.flatnonzero(np.asarray(rows)[:count] >= MIN_LEVEL_ROWS)
     shown = np.sort(common[np.argsort(-abs(shares[SOURCE] - shares[TARGET])[common], kind="stable")[:LEVELS]])
-    groups = [(shorten(column.levels[code]), [code]) for code in shown]
+    groups = [(shorten(column.levels[code], LEVEL_LENGTH), [code]) for code in shown]
     groups += [("(other levels)", np.setdiff1d(np.arange(count + 1), shown).tolist()), ("(missing)", [count + 1])]
     lines = [
         Line(label, tuple(Mark(series, float(share[group].sum())) for series, share in shares.items()))
@@ -108,7 +110,8 @@ def _measure(column: Column, samples: Samples, caption: str) -> Chart:
         ticks = {at: text for at, text in axis.ticks.items() if axis.place(at) < 0.95}
         axis = replace(axis, high=end, ticks=ticks | {(start + end) / 2: "missing"})
         edges, shares = np.r_[edges, start, end], {key: np.r_[shares[key], 0, missing[key]] for key in shares}
-        caption += f" · missing in {percent(missing[SOURCE])} of the source, {percent(missing[TARGET])} of the target"
+        if (shown := [percent(missing[side]) for side in (SOURCE, TARGET)])[0] != shown[1]:
+            caption += f" · missing in {shown[0]} of the source, {shown[1]} of the target"
     return Histogram(shorten(column.name), caption, axis, edges, shares)
 
 

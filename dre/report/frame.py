@@ -1,14 +1,15 @@
 """What every page shares. A page is a template that extends base.html and draws with the macros of charts.html."""
 
+import re
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 import dre
 from dre.report.charts import Histogram, Series, legend
-from dre.report.text import capital, legible, number, percent, shorten
+from dre.report.text import legible, number, percent, shorten
 
 # Longer than any sentence of ours. It bounds the page's size whatever users' text is.
 LONGEST_TEXT = 1_000
@@ -28,7 +29,8 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, percent=percent, shorten=shorten, capital=capital, whole="{:,.0f}".format)
+    environment.filters.update(number=number, percent=percent, shorten=shorten, whole="{:,.0f}".format)
+    environment.filters.update(with_code=_with_code)
     environment.globals.update(version=dre.__version__, legend=legend, outline=_outline)
     environment.tests.update(histogram=lambda chart: isinstance(chart, Histogram))
     return environment
@@ -37,6 +39,11 @@ def _environment() -> Environment:
 def _tame(value: Any) -> Any:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return legible(shorten(value, LONGEST_TEXT)) if is_text else value
+
+
+def _with_code(sentence: str) -> Markup:
+    """Set commands and options as code, which a line never breaks."""
+    return Markup(re.sub(r"(?<= )(dre apply|--[a-z-]{3,16})\b", r"<code>\1</code>", escape(_tame(sentence))))
 
 
 def _outline(chart: Histogram, series: Series) -> str:

@@ -1,0 +1,66 @@
+"""The report's plots as Matplotlib figures. Each shows in a notebook, and has `savefig`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from dre.decisions import Estimate
+from dre.errors import InputError
+from dre.features import as_frame
+from dre.ratio.estimators import AutoRatio
+from dre.ratio.results import RatioFit
+from dre.report.comparisons import balance_chart, method_charts, score_charts
+from dre.report.distributions import column_charts, weight_chart
+from dre.report.figures import draw
+
+
+def plot_shift(ratio: AutoRatio | RatioFit, source: Any, target: Any, columns: Sequence[str] = ()) -> Figure:
+    """Columns as source, weighted source and target: those that differ most, unless some are named.
+
+    A fit keeps no rows, so pass the tables that it was made on.
+    """
+    fit, source = _fit_of(ratio), as_frame(source)
+    if len(source) != len(fit.weights):
+        raise InputError(
+            f"The source has {len(source):,} rows, but the ratio was fitted on {len(fit.weights):,}. "
+            "Pass the same rows, in the same order."
+        )
+    names = [columns] if isinstance(columns, str) else list(columns)
+    return draw(column_charts(fit.model.schema, fit.diagnosis, fit.weights, source, target, names), across=3)
+
+
+def plot_balance(ratio: AutoRatio | RatioFit) -> Figure:
+    """The largest gaps between source and target, before and after weighting."""
+    return draw([balance_chart(_fit_of(ratio).diagnosis.balance)])
+
+
+def plot_weights(ratio: AutoRatio | RatioFit) -> Figure:
+    """How the source rows, and their total weight, are spread over the sizes of weight."""
+    return draw([weight_chart(_fit_of(ratio).weights)])
+
+
+def plot_methods(ratio: AutoRatio | RatioFit) -> Figure:
+    """Each method's CD-CV score and effective sample size."""
+    return draw(method_charts(_fit_of(ratio)), across=2)
+
+
+def plot_scores(estimates: Estimate | Sequence[Estimate] | Mapping[str, Estimate]) -> Figure:
+    """Source scores beside target estimates and their intervals. The keys of a mapping name the estimates."""
+    if isinstance(estimates, Estimate):
+        estimates = [estimates]
+    named = (
+        [(str(name), one) for name, one in estimates.items()]
+        if isinstance(estimates, Mapping)
+        else [("", one) for one in estimates]
+    )
+    if not named:
+        raise InputError("There is no estimate to plot. Pass what estimate_performance returns.")
+    return draw(score_charts(named))
+
+
+def _fit_of(ratio: AutoRatio | RatioFit) -> RatioFit:
+    fit = getattr(ratio, "result_", ratio)
+    if not isinstance(fit, RatioFit):
+        raise InputError(f"This {type(ratio).__name__} is no fitted ratio. Pass AutoRatio().fit(source, target).")
+    return fit
