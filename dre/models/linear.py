@@ -10,7 +10,8 @@ from dre.models.newton import newton
 from dre.models.rows import Rows, Sample
 
 # Rows in; features × rows out. A fitted model has the same form, with a log-ratio for each of its candidates.
-Basis = Model = Callable[[Rows], np.ndarray]
+Basis = Callable[[Rows], np.ndarray]
+Model = Basis
 
 # Next to nothing, but it keeps the equations solvable when one side has no weight left.
 INTERCEPT_PENALTY = 1e-3

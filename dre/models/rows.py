@@ -55,7 +55,8 @@ class Scales:
         return cls(levels, bare.centre, bare.spread, edges, share, axes)
 
     def encode(self, values: np.ndarray, precision: type = np.float32) -> "Rows":
-        z, bins = np.empty(values.shape, precision), np.empty(values.shape, np.uint8)
+        z: np.ndarray = np.empty(values.shape, precision)
+        bins = np.empty(values.shape, np.uint8)
         for j, column in enumerate(values):
             missing = np.isnan(column)
             if self.levels[j]:

@@ -124,8 +124,9 @@ def fit_stepwise(
         evidence.improve()
 
         active, penalty = evidence.active()
-        kept = [(pool[k], sizes[k], variance, evidence.gain[k]) for k, variance in evidence.variance.items()]
-        terms, lengths, variances, gains = (tuple(row[i] for row in kept) for i in range(4))
+        kept = evidence.variance
+        terms, lengths = tuple(pool[k] for k in kept), tuple(sizes[k] for k in kept)
+        variances, gains = tuple(kept.values()), tuple(evidence.gain[k] for k in kept)
         features = expand(terms, rows)
         guess = np.linalg.solve(evidence.gram[np.ix_(active, active)] + np.diag(penalty), b[active])
         theta = newton(features, loss, penalty, guess)

@@ -20,6 +20,7 @@ from dre.models.rows import Sample
 # The name of a family, or a function from rows × standardised features to rows × test functions.
 TestFunctions = str | Callable[[np.ndarray], np.ndarray]
 
+# Log-ratios are clipped before they serve as tests, and C gets a ridge, since many of them are nearly the same.
 CLIP, RIDGE = 4.0, 1e-4
 CLASSICAL_COUNT = 100
 # A score is twice a log-likelihood, so 2 would be Bayes; held-out scores are noisier than that.
@@ -44,6 +45,14 @@ CLASSICAL: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = 
 }
 
 
+def _classical(functions: TestFunctions, x: np.ndarray, seed: int) -> np.ndarray:
+    if callable(functions):
+        return np.reshape(functions(x.T), (x.shape[1], -1)).T
+    if functions not in CLASSICAL:
+        raise InputError(f"test_functions must be 'bounded', one of {list(CLASSICAL)}, or a function.")
+    return CLASSICAL[functions](x, np.random.default_rng(seed))
+
+
 @dataclass(frozen=True)
 class Judge:
     """Scores log-ratios on one set of rows, with one set of test functions. Only such scores compare."""
@@ -55,17 +64,12 @@ class Judge:
     @classmethod
     def of(cls, sample: Sample, group: np.ndarray, f: np.ndarray, functions: TestFunctions, seed: int) -> "Judge":
         """`f` is candidates × rows, out of fold and `levelled`."""
-        loss = Logistic.of(sample)
-        residual, curvature = loss.slopes(f[np.argmin([loss.value(row) for row in f])])
         if functions != "bounded":
-            x, family = sample.rows.dense(range(len(sample.rows.z))), CLASSICAL.get(str(functions))
-            if family is None and not callable(functions):
-                raise InputError(f"test_functions must be 'bounded', one of {list(CLASSICAL)}, or a function.")
-            tests = (
-                family(x, np.random.default_rng(seed)) if family else np.reshape(functions(x.T), (len(sample), -1)).T
-            )
+            tests = _classical(functions, sample.rows.dense(range(len(sample.rows.z))), seed)
             return cls(sample, np.asarray(tests, np.float32) * (len(sample) / len(tests)) ** 0.5, False)
 
+        loss = Logistic.of(sample)
+        residual, curvature = loss.slopes(f[np.argmin([loss.value(row) for row in f])])
         g = np.concatenate([np.ones((1, len(sample)), np.float32), f.clip(-CLIP, CLIP)])
         covariance = gram(g, curvature * sample.weight)
         names, unit = np.unique(group, return_inverse=True)

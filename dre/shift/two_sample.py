@@ -84,7 +84,8 @@ def compare_samples(sample: Sample, group: np.ndarray, fold: np.ndarray, score: 
     learning = fold < 2
     if len(np.unique(sample.is_target[learning])) == 2:
         held_out += [
-            (~learning, _learnt_levels(sample, j, learning)) for j in np.flatnonzero(scales.levels > COMMON_LEVELS)
+            (~learning, _learnt_levels(sample, j, learning))
+            for j in np.flatnonzero(scales.levels > COMMON_LEVELS).tolist()
         ]
     classifier = []
     for held, values in held_out:
