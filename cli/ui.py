@@ -11,6 +11,7 @@ import webbrowser
 from argparse import Namespace
 
 from dre.errors import InputError
+from dre.pipeline.state import home
 from dre.tables import redact
 from dre.tasks.store import comparison_page, named_uri, tracking_uri
 
@@ -24,16 +25,16 @@ def main(arguments: Namespace) -> None:
         return _show(f"{redact(tracking_uri()).rstrip('/')}/{page}", arguments)
     port = _free_port(arguments.port)
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    command += ["--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"]
     environment = {
         # In the environment, because other users can read a command line, and a URI may hold a password.
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "PYTHONWARNINGS": "ignore",
     }
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    server = subprocess.Popen(
-        [*command, "--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"], env=os.environ | environment
-    )
+    journal = home() / "ui.log"
+    with journal.open("w") as stream:
+        server = subprocess.Popen(command, env=os.environ | environment, stdout=stream, stderr=stream)
     try:
         while server.poll() is None and not _answers(port):
             time.sleep(0.2)
@@ -41,7 +42,7 @@ def main(arguments: Namespace) -> None:
             _show(f"http://{HOST}:{port}/{page}", arguments)
             log.info("Press Ctrl-C to stop.")
         if server.wait() > 0:
-            raise OSError(f"MLflow's server stopped with status {server.returncode}.")
+            raise OSError(f"MLflow's server stopped with status {server.returncode}. See {journal}.")
     except KeyboardInterrupt:
         server.terminate()
         server.wait()

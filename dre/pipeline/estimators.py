@@ -1,19 +1,21 @@
 """The downstream models that a run can train."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
 import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
+from lightgbm.basic import LightGBMError
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
-from sklearn.utils.validation import has_fit_parameter
 
+from dre.decisions.fitting import seeded, weight_parameter
 from dre.errors import InputError
 
 # One-hot columns for each category. Rarer levels share the last one, which keeps the matrix narrow.
@@ -75,9 +77,19 @@ def _import(path: str, task: str, seed: int) -> BaseEstimator:
         ) from error
     if not (is_classifier if task == "classification" else is_regressor)(estimator):
         raise InputError(f"The model {path} is not one for {task}. Choose another --model, or set --task.")
-    if not has_fit_parameter(estimator[-1] if isinstance(estimator, Pipeline) else estimator, "sample_weight"):
-        raise InputError(f"The model {path} takes no sample_weight, so it cannot use weights. Choose another --model.")
-    unseeded = [
-        name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
-    ]
-    return estimator.set_params(**dict.fromkeys(unseeded, seed))
+    weight_parameter(estimator)
+    return seeded(estimator, seed)
+
+
+@contextmanager
+def blaming(model: str, grid: Mapping[str, list]) -> Iterator[None]:
+    """What the user's own model or parameters make fail is bad input. What fails without them is a fault of ours."""
+    try:
+        yield
+    except (TypeError, ValueError, LightGBMError) as error:
+        if isinstance(error, InputError) or (model in ("lightgbm", "linear") and not grid):
+            raise
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"The model {model} cannot be trained: {reason.rstrip('.')}. Check --model and --grid."
+        ) from error

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dre.decisions import Estimate, choose_training, fit_weighted
-from dre.pipeline.estimators import PREFIX, make_estimator
+from dre.decisions import Choice, Estimate, TargetRows, choose_training, fit_weighted
+from dre.pipeline.estimators import PREFIX, blaming, make_estimator
 from dre.pipeline.holdout import COMPARED_ROWS, Holdout, at_most
 from dre.pipeline.memory import Memory
 from dre.pipeline.model import Predictor
@@ -59,12 +59,7 @@ def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidat
         source, target = study.goal.given_predictions(study.source, study.target)
         return Candidate(study.estimate(np.arange(len(source)), source, target, checked=True), study.real(target))
 
-    tuning = study.take(at_most(holdout.train, COMPARED_ROWS, study.seed))
-    estimator, grid = make_estimator(settings.model, settings.grid, study.goal.task, len(tuning.source), study.seed)
-    rows = schema.frame(tuning.source)
-    choice = choose_training(
-        estimator, rows, tuning.labels, tuning.fit.ratio, tuning.fit.source, grid or None, study.seed
-    )
+    choice = _choose(study, holdout.train, settings)
     weights = study.fit.source.weight * study.fit.ratio**choice.exponent
 
     labelled = np.sort(np.concatenate([holdout.train, holdout.held]))
@@ -83,8 +78,20 @@ def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidat
     return Candidate(estimate, study.real(said), predictor, training)
 
 
+def _choose(study: Study, rows: np.ndarray, settings: Settings) -> Choice:
+    part = study.take(*(at_most(places, COMPARED_ROWS, study.seed) for places in (rows, np.arange(len(study.target)))))
+    schema, fit = study.fit.model.schema, part.fit
+    estimator, grid = make_estimator(settings.model, settings.grid, study.goal.task, len(part.source), study.seed)
+    source = schema.frame(part.source)
+    target = TargetRows.of(schema.frame(part.target), part.source, part.target, fit, study.seed)
+    with blaming(settings.model, grid):
+        return choose_training(estimator, source, part.labels, fit.ratio, fit.source, grid, study.seed, target=target)
+
+
 def _fit(study: Study, rows: np.ndarray, weights: np.ndarray, params: dict, settings: Settings) -> Predictor:
-    schema, goal, source = study.fit.model.schema, study.goal, study.source.iloc[rows]
+    schema, goal = study.fit.model.schema, study.goal
     estimator, _ = make_estimator(settings.model, {}, goal.task, len(rows), study.seed)
-    fitted = fit_weighted(estimator.set_params(**params), schema.frame(source), study.labels.iloc[rows], weights[rows])
+    source, labels = schema.frame(study.source.iloc[rows]), study.labels.iloc[rows]
+    with blaming(settings.model, settings.grid):
+        fitted = fit_weighted(estimator.set_params(**params), source, labels, weights[rows])
     return Predictor(fitted, schema, goal.task, goal.positive)

@@ -129,3 +129,8 @@ def test_labels_that_are_missing_by_feature_do_not_bias_the_estimate(draw_rows):
     )
     assert outcome.estimate.low < np.abs(model.predict(target).prediction - target.y).mean() < outcome.estimate.high
     assert any("reweighted" in note for note in outcome.estimate.notes)
+
+
+def test_a_parameter_that_the_model_refuses_is_bad_input(samples):
+    with pytest.raises(InputError, match=r"linear cannot be trained: .*alpha"):
+        run_in_memory(Samples(samples.source[:200], samples.target[:200]), settings(grid={"alpha": [-1, 1]}))
