@@ -68,6 +68,11 @@ class Cells:
         codes, values = self.distinct
         return np.bincount(codes + 1, minlength=len(values) + 1)[1:]
 
+    def _boxed_numbers(self) -> bool:
+        """Numbers as Python objects, as in an array of mixed columns or from a database. No mark is in doubt."""
+        boxed = ("floating", "integer", "integer-na", "mixed-integer-float", "decimal")
+        return self.values.dtype == object and pd.api.types.infer_dtype(self.values) in boxed
+
     def has_few_values(self) -> bool:
         return len(self.counts) <= FEW_CODES
 
@@ -75,6 +80,8 @@ class Cells:
         """What the column looks like, or None if it is empty."""
         if self.stored in "iufmM":
             return None if pd.isna(self.values.array).all() else "date" if self.stored == "M" else "number"
+        if self.stored == "O" and self._boxed_numbers():
+            return "number"
         values = self.distinct[1]
         if len(values) and (self.stored == "b" or isinstance(self.values.dtype, pd.CategoricalDtype)):
             return "category"
@@ -100,7 +107,7 @@ class Cells:
     def numbers(self, habit: str | None = None) -> tuple[np.ndarray, str | None]:
         """Floats with NaN for what is missing or infinite, and the decimal mark if text showed one."""
         shown = None
-        if self.stored in "iufb":
+        if self.stored in "iufb" or self._boxed_numbers():
             numbers = self.values.to_numpy(float, na_value=np.nan)
         elif self.stored == "m":
             numbers = self.values.dt.total_seconds().to_numpy(float, na_value=np.nan)

@@ -1,6 +1,7 @@
 """Numbers and dates as people write them. Each function takes the distinct, filled cells of one column."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ _GAP = "[ '’]"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s?([ap]m)?"
 _DIGITS = rf"(\d{{1,3}}(([.,]|{_GAP})\d{{2,3}})*([.,]|{_GAP})\d{{3}}([.,]\d*)?|\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?"
+_GROUPED = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})?)")
 
 # Wider than what is read: a column of "12 kg" or "<0.5" is refused, rather than taken for a category.
 NUMBER_LIKE = re.compile(
@@ -54,7 +56,7 @@ def read_numbers(cells: pd.Series, habit: str | None = None) -> tuple[np.ndarray
     _refuse(~(comma if mark == "," else point), "is not a number" + (" like the others" if shown else ""))
     if mark is None:
         _refuse(
-            text.str.contains("." if may_group_by_points(text) else ",", regex=False).to_numpy(),
+            text.str.contains("." if may_group_by_points(text.tolist()) else ",", regex=False).to_numpy(),
             "has a mark that may set off decimals or thousands. Name the decimal mark (--decimal)",
         )
     text = text.str.replace("." if mark == "," else ",", "", regex=False).str.replace(",", ".", regex=False)
@@ -63,11 +65,13 @@ def read_numbers(cells: pd.Series, habit: str | None = None) -> tuple[np.ndarray
     return text.str.removeprefix("+").astype("float64[pyarrow]").to_numpy(float), shown
 
 
-def may_group_by_points(cells: pd.Series) -> bool:
+def may_group_by_points(cells: Sequence[str]) -> bool:
     """Whether the cells run like 870, 1.250, 12.000. Decimals would all have three places, or drop their last zeros."""
-    if not cells.str.fullmatch(r"-?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)").all():
-        return False
-    return bool(cells.str.contains(r"\.\d\d0$").any() and cells.str.fullmatch(r"-?[1-9]\d*").any())
+    return (
+        all(map(_GROUPED.fullmatch, cells))
+        and any("." in cell and cell.endswith("0") for cell in cells)
+        and any("." not in cell and cell != "0" for cell in cells)
+    )
 
 
 def _number(decimal: str, thousands: str) -> str:

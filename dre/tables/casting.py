@@ -22,7 +22,7 @@ def cast_text(frame: pd.DataFrame, names: Iterable[str], decimal: str | None) ->
     texts = {name: frame[name] for name in names if frame[name].dtype == "str"}
     plain = {name: _cast(cells) for name, cells in texts.items()}
     spelt = {name: Cells(texts[name], name, "") for name, cells in plain.items() if cells is None}
-    spelt = {name: cells for name, cells in spelt.items() if _marked(cells.values) and cells.kind() == "number"}
+    spelt = {name: cells for name, cells in spelt.items() if _marked(cells.values)}
     floats = {name: Cells(texts[name], name, "") for name, c in plain.items() if c is not None and c.dtype == float}
     if decimal is None and spelt:
         marks = {_mark(cells) for cells in spelt.values()}
@@ -38,7 +38,8 @@ def cast_text(frame: pd.DataFrame, names: Iterable[str], decimal: str | None) ->
 
 
 def _marked(cells: pd.Series) -> bool:
-    return bool(cells.str.contains(r"\d[.,]\d").any())
+    """Whether the cells start like numbers, and some hold a point or a comma."""
+    return Cells(cells.head(PROBE), "", "").kind() == "number" and bool(cells.str.contains(r"\d[.,]\d").any())
 
 
 def _mark(cells: Cells) -> str | None:
@@ -51,7 +52,7 @@ def _mark(cells: Cells) -> str | None:
 def _cast(cells: pd.Series) -> pd.Series | None:
     text = pa.array(cells)
     probe = text.slice(0, PROBE)
-    for kind in (pa.int64(), pa.float64(), pa.timestamp("us")):
+    for kind in (pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
             probe.cast(kind)
             typed = text.cast(kind)
@@ -63,13 +64,12 @@ def _cast(cells: pd.Series) -> pd.Series | None:
             padded = pc.any(pc.and_(pc.starts_with(text, "0"), pc.greater(length, 1))).as_py()
             if padded or (text.null_count and (pc.max(length).as_py() or 0) > EXACT_DIGITS):
                 return None
-        if kind == pa.float64() and _in_doubt(cells):
+        if kind == pa.float64() and _in_doubt(probe.drop_null().to_pylist()):
             return None
-        return typed.to_pandas().set_axis(cells.index)
+        return pd.Series(typed.to_numpy(zero_copy_only=False), cells.index, copy=True)
     return None
 
 
-def _in_doubt(cells: pd.Series) -> bool:
-    head = cells.head(PROBE).dropna()
-    long_keys = len(head) and head.str.fullmatch(rf"\d{{{EXACT_DIGITS + 1},}}").all()
-    return bool(long_keys) or may_group_by_points(head)
+def _in_doubt(cells: list[str]) -> bool:
+    long_keys = bool(cells) and all(cell.isdigit() and len(cell) > EXACT_DIGITS for cell in cells)
+    return long_keys or may_group_by_points(cells)

@@ -1,5 +1,6 @@
 """The rows of an SQL query."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def read_query(location: str, options: ReadOptions) -> Iterator[pd.DataFrame]:
     name = redact(location)
     if not options.query:
         raise InputError(f"{name} is not a kind of file store. If it is a database, give the SQL to run (--query).")
-    url = sqlalchemy.make_url(location)
+    url = sqlalchemy.make_url(re.sub("^postgres:", "postgresql:", location))
     if url.get_backend_name() == "sqlite" and not url.query and not Path(url.database or "").is_file():
         raise InputError(f"There is no database {name}.")
     if url.get_backend_name() == "postgresql" and "psycopg" in url.get_driver_name():

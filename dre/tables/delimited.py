@@ -23,6 +23,8 @@ SEPARATORS = "\t;|,"
 NO_SEPARATOR = "\x1f"
 # Characters read at a time. No row may be longer.
 BLOCK = 2**23
+# Each block costs a little for each column, so past this many columns it grows with them.
+WIDE = 200
 # Python's own limit on a cell, to which lines are cut while the header is looked for.
 _HEAD_LINE = 2**17
 # A row of fewer cells cannot be told from a line of prose with commas.
@@ -38,7 +40,7 @@ def read_delimited(stream: IO[bytes], name: str, options: ReadOptions) -> Iterat
         if "\0" in head[:4]:
             raise UnicodeError
         separator, names, start = _layout(head, name)
-        blocks = _blocks(head[start:], text, name)
+        blocks = _blocks(head[start:], text, max(BLOCK, len(names) * BLOCK // WIDE), name)
         yield from records((_parse(block, separator, names, name) for block in blocks), name)
 
 
@@ -75,7 +77,7 @@ def _even_rows(rows: dict[int, list[str]]) -> int:
     return max(Counter(len(row) for row in rows.values() if len(row) > 1).values(), default=0)
 
 
-def _blocks(block: str, text: IO[str], name: str) -> Iterator[str]:
+def _blocks(block: str, text: IO[str], length: int, name: str) -> Iterator[str]:
     """Pieces of the file that end where a row ends: outside quotes."""
     while True:
         if block.count('"') % 2:
@@ -86,7 +88,7 @@ def _blocks(block: str, text: IO[str], name: str) -> Iterator[str]:
                 if line.count('"') % 2:
                     break
             block = "".join(lines)
-        following = text.read(BLOCK) + text.readline(BLOCK)
+        following = text.read(length) + text.readline(BLOCK)
         if following and not block.endswith("\n"):
             raise InputError(f"{name} has a row of more than {BLOCK:,} characters, which is the limit. Shorten it.")
         yield block

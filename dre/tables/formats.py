@@ -12,24 +12,24 @@ from python_calamine import CalamineWorkbook
 
 from dre.errors import InputError
 from dre.features.frames import as_frame, listed
-from dre.tables.delimited import read_delimited
+from dre.tables.delimited import WIDE, read_delimited
 from dre.tables.layout import HEAD_ROWS, column_names, header_row, records
 from dre.tables.locations import suffixes
 from dre.tables.options import ReadOptions
 
-# About 30 MB of numbers at a time, whatever the table's width.
+# About 30 MB of numbers at a time, unless the table is very wide.
 BATCH_CELLS = 4_000_000
 # Records arrive as Python objects, which are many times larger.
 BATCH_RECORDS = 20_000
 
 
 def read_parquet(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[pd.DataFrame]:
-    file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=2**20)
+    file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=2**16)
     # The row numbers that pandas saves are no column; an index with a name is one.
     names = [column for column in file.schema_arrow.names if not column.startswith("__index_level_")]
     if not file.metadata.num_rows:
         yield pd.DataFrame(columns=names)
-    for batch in file.iter_batches(max(1, BATCH_CELLS // max(1, len(names))), columns=names):
+    for batch in file.iter_batches(BATCH_CELLS // min(max(1, len(names)), WIDE), columns=names):
         yield batch.to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_exact_integers(batch))
 
 

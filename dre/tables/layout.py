@@ -43,12 +43,12 @@ def records(batches: Iterable[pd.DataFrame], name: str) -> Iterator[pd.DataFrame
     """The batches without the blank rows and columns around the table. A closing row of totals is refused."""
     last = None
     for batch in batches:
-        filled = batch.notna()
-        spare = [column for column in batch if column.startswith("Unnamed: ") and not filled[column].any()]
-        batch, used = batch.drop(columns=spare), filled.any(axis=1)
-        # Where every column has gaps, an empty row may well be a record.
-        if batch.shape[1] > 1 and not used.all() and filled[used].all().any():
-            batch = batch[used]
+        spare = [column for column in batch if column.startswith("Unnamed: ") and batch[column].isna().all()]
+        batch = batch.drop(columns=spare) if spare else batch
+        if batch.shape[1] > 1 and not any(cells.notna().all() for _, cells in batch.items()):
+            used = (filled := batch.notna()).any(axis=1)
+            # Where every column has gaps, an empty row may well be a record.
+            batch = batch[used] if filled[used].all().any() else batch
         last = batch if len(batch) else last
         yield batch
     if last is not None and len(last) > 1:

@@ -36,6 +36,8 @@ def read(source, target=None, **roles):
         (["1E3", "+.5", "5.", "１２"], [1000, 0.5, 5, 12]),
         (["01:30", "12:00 AM", "1:00:05 pm"], [5400, 0, 46805]),
         ([1, "2.5", None, Decimal("3.25")], [1, 2.5, NAN, 3.25]),
+        ([Decimal("870"), Decimal("1.250"), None], [870, 1.25, NAN]),
+        (np.array([1, 2.5, pd.NA], object), [1, 2.5, NAN]),
         ([1.0, np.inf, -np.inf], [1, NAN, NAN]),
         (pd.array([1, None, 3], "Int64"), [1, NAN, 3]),
         (pd.array([1, None, 3], "float64[pyarrow]"), [1, NAN, 3]),
