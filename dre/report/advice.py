@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from dre.decisions import METRICS, Estimate, LabelCheck
+from dre.decisions import METRICS, Estimate
 from dre.pipeline.outcome import Outcome
 from dre.ratio.verdict import NOTABLE_SHARE
 from dre.report.text import number
 from dre.shift.diagnosis import listing
 
-# For each verdict: the headline, and the one for when target labels show that p(y|x) has moved too.
+# For each verdict: the headline, and the one for when target labels show that p(y|x) has moved against the model.
 HEADLINES = {
     "no-shift": ("No shift was found", "The features look the same, but their link to the label has moved"),
     "shift": ("The data have shifted", "The data have shifted, and so has their link to the label"),
@@ -26,7 +26,7 @@ class Step:
 
 def headline(outcome: Outcome) -> str:
     plain, with_label = HEADLINES[outcome.diagnosis.verdict]
-    return with_label if moved(outcome) else plain
+    return with_label if has_worsened(outcome) else plain
 
 
 def advise(outcome: Outcome) -> list[Step]:
@@ -37,10 +37,16 @@ def advise(outcome: Outcome) -> list[Step]:
     return [step for step in steps if step]
 
 
-def moved(outcome: Outcome) -> LabelCheck | None:
-    """The check by target labels, if it found that p(y|x) has moved."""
-    check = outcome.estimate.check if outcome.estimate else None
-    return check if check and check.moved else None
+def has_worsened(outcome: Outcome) -> bool:
+    """Whether target labels show that p(y|x) has moved, and against the model."""
+    estimate = outcome.estimate
+    if estimate is None or estimate.check is None:
+        return False
+    return estimate.check.moved and not _is_gain(estimate.check.unexplained, estimate)
+
+
+def _is_gain(change: float, estimate: Estimate) -> bool:
+    return (change > 0) == METRICS[estimate.metric].higher_is_better
 
 
 def _without_overlap(outcome: Outcome) -> list[Step]:
@@ -84,15 +90,21 @@ def _against_source(estimate: Estimate) -> str:
     source = number(estimate.source_value)
     if estimate.low <= estimate.source_value <= estimate.high:
         return f"That does not differ clearly from the source's {source}."
-    better = (estimate.value > estimate.source_value) == METRICS[estimate.metric].higher_is_better
+    better = _is_gain(estimate.value - estimate.source_value, estimate)
     return f"That is {'better' if better else 'worse'} than the source's {source}."
 
 
 def _relabel(outcome: Outcome) -> Step | None:
-    if not (check := moved(outcome)):
+    check = outcome.estimate.check if outcome.estimate else None
+    if check is None or not check.moved:
         return None
-    why = f"The label depends on the features differently there (p = {check.p_value:.2g}). Weights cannot mend that."
-    return Step("Add labelled target rows to the source, and retrain.", why)
+    finding = (
+        f"than the shift explains (p = {check.p_value:.2g}), a sign that the label's link to the features has moved."
+    )
+    if has_worsened(outcome):
+        why = f"The model does worse there {finding} Weights cannot mend that."
+        return Step("Add labelled target rows to the source, and retrain.", why)
+    return Step("Keep checking against target labels.", f"The model does better there {finding}")
 
 
 def _doubt(outcome: Outcome) -> Step | None:

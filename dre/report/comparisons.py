@@ -88,9 +88,8 @@ def score_charts(estimates: Sequence[tuple[str, Estimate]]) -> list[Chart]:
 def outcome_chart(outcome: Outcome, estimate: Estimate) -> Lines:
     """Every score of a run's model, and that of the champion if it stays."""
     lines = _score_lines(estimate)
-    if outcome.real is not None and (outcome.training or estimate.low < estimate.high):
-        label = "Final model, on the labels" if outcome.training else "On the target's labels"
-        lines.append(Line(label, _real(outcome.real), number(outcome.real)))
+    if outcome.real is not None and estimate.low < estimate.high:
+        lines.append(Line("Labelled target rows alone", _real(outcome.real), number(outcome.real)))
     if outcome.promotion and (kept := outcome.promotion.kept):
         lines.append(_estimate_line("Target, old predictor", kept.value, kept.low, kept.high))
     return _score_chart(estimate.metric, lines)

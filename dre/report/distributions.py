@@ -23,6 +23,8 @@ BINS, LEVELS, LEVEL_LENGTH = 32, 6, 22
 MIN_LEVEL_ROWS = 5
 # The outer bins take in what lies beyond this share of a sample, or beyond this many interquartile ranges.
 TAIL, FENCE = 0.005, 6
+# No axis goes further, so that none can overflow.
+HUGE = 1e100
 # Missing values get a bin of their own, between these multiples of the axis.
 MISSING_BIN = 1.16, 1.24
 # Weights span at least this factor either side of 1, so that nearly equal ones look it. Smaller ones count for nothing.
@@ -119,16 +121,16 @@ def _bins(sides: list[np.ndarray], dates: bool) -> tuple[Axis, np.ndarray]:
     """Round bins over the bulk of both samples, so that one outlier neither flattens the picture nor shows in it."""
     sides = [side for side in sides if len(side)] or [np.zeros(1)]
     quantiles = np.array([np.quantile(side, (TAIL, 0.25, 0.75, 1 - TAIL), method="nearest") for side in sides])
-    lowest, lower, upper, highest = quantiles.clip(-1e300, 1e300).T
+    lowest, lower, upper, highest = quantiles.clip(-HUGE, HUGE).T
     reach = np.where(upper > lower, FENCE * (upper - lower), np.inf)
     low, high = np.maximum(lowest, lower - reach).min(), np.minimum(highest, upper + reach).max()
-    if not dates and lowest.min() > 0 and 100 * lowest.min() < high < highest.max():
+    if not dates and lowest.min() > 1 / HUGE and 100 * lowest.min() < high < highest.max():
         low, high = 10 ** (np.floor(2 * np.log10(lowest.min())) / 2), 10 ** (np.ceil(2 * np.log10(highest.max())) / 2)
         return Axis.logarithmic(low, high), np.geomspace(low, high, BINS + 1)
     # Bins that cut across whole numbers or whole days would show a comb that is not in the data.
     unit = 86_400 if dates and not any((side % 86_400).any() for side in sides) else 1
     whole = not any((side % 1).any() for side in sides)
-    low, high = (low - unit, high + unit) if dates and low == high else spread(low, high)
+    low, high = (low - unit, high + unit) if dates and high - low < unit else spread(low, high)
     step = max(round_step((high - low) / unit, BINS + 8), whole) * unit
     edges = step * np.arange(np.floor(low / step), np.floor(high / step) + 2) - whole * unit / 2
     return Axis.dates(edges[0], edges[-1]) if dates else Axis.linear(edges[0], edges[-1], whole=whole), edges

@@ -43,7 +43,7 @@ def _tame(value: Any) -> Any:
 
 def _with_code(sentence: str) -> Markup:
     """Set commands and options as code, which a line never breaks."""
-    return Markup(re.sub(r"(?<= )(dre apply|--[a-z-]{3,16})\b", r"<code>\1</code>", escape(_tame(sentence))))
+    return Markup(re.sub(r"(?<= )(dre apply|--[a-z-]{3,16})\b", r"<code>\1</code>", str(escape(_tame(sentence)))))
 
 
 def _outline(chart: Histogram, series: Series) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from dre.features.naming import PARTS
 from dre.pipeline.outcome import Outcome
-from dre.report.advice import advise, headline, moved
+from dre.report.advice import advise, has_worsened, headline
 from dre.report.comparisons import balance_chart, method_charts, outcome_chart, trained_chart
 from dre.report.distributions import column_charts, weight_chart
 from dre.report.frame import render_page
@@ -28,7 +28,7 @@ def render_report(outcome: Outcome, source: Any, target: Any) -> str:
         outcome=outcome,
         diagnosis=diagnosis,
         headline=headline(outcome),
-        moved=moved(outcome),
+        worsened=has_worsened(outcome),
         steps=advise(outcome),
         set_aside=listing([name for name in diagnosis.set_aside if name not in named], 8),
         column_charts=column_charts(schema, diagnosis, weights, source, target),

@@ -103,3 +103,13 @@ def test_a_column_that_the_weights_made_worse_shows():
 def test_numbers_are_rounded_honestly():
     assert [percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
     assert [number(value) for value in (-0.0, 0.123456, 12345.6, np.nan)] == ["0", "0.1235", "12,346", "–"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, 1, 16, 3e248, None], pd.to_datetime(["2024-01-01 00:00:00.0", "2024-01-01 00:00:00.5", None])],
+    ids=["huge", "instant"],
+)
+def test_extreme_ranges_still_have_an_axis(values):
+    chart = chart_of(list(values) * 5, list(values) * 5)
+    assert np.isfinite(chart.edges).all() and len(chart.axis.ticks) > 1

@@ -23,6 +23,7 @@ def page(parse):
         assert not {"script", "img", "link", "iframe", "a", "b"} & set(page.tags)
         assert not {"src", "href", "onerror"} & page.attributes
         assert not re.search(r"url\(|@import|\b(nan|inf|None)\b", page.html)
+        assert "<code>--kinds</code>" in page.html
         return page
 
     return render
@@ -73,8 +74,14 @@ def test_predictions_alone_with_labels_that_have_moved(awkward, page):
     assert "Target, without labels" in text and "Target, with 250 labels" in text
 
 
+def test_a_move_in_the_model_s_favour_is_told_without_alarm(awkward, page):
+    estimate = awkward.outcome.estimate
+    text = page(awkward, estimate=replace(estimate, check=replace(estimate.check, unexplained=-1.0))).text
+    assert "does better there" in text and "retrain" not in text and "so has their link" not in text
+
+
 def test_users_text_stays_text(awkward, page):
-    shown = page(awkward, source="<b>file</b>", notes=("<b>note</b> \ud800",))
+    shown = page(awkward, source="<b>file</b>", notes=("<b>note</b> \ud800",), promotion=Promotion(True, "<b> --b"))
     for text in "<script>alert(1)</script>", r"$x$ and $\nope$", "温度", "=1+1", "{{ 7 * 7 }}", "<b>note</b>", "北京":
         assert text in shown.text
     assert "long " * 30 not in shown.text and "long end" in shown.text
