@@ -8,9 +8,9 @@ from dre import example
 from dre.cli.arguments import given_settings
 from dre.cli.main import NO_OVERLAP
 from dre.pipeline.checks import check_inputs
+from dre.pipeline.closing import describe_outcome
 from dre.pipeline.outputs import REPORT, SUMMARY, WEIGHTS
 from dre.pipeline.state import home
-from dre.pipeline.words import describe_outcome
 from dre.settings import LOCATIONS, Settings
 
 log = logging.getLogger(__name__)

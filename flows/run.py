@@ -10,7 +10,7 @@ from dre.pipeline.outputs import check_outputs
 from dre.pipeline.training import weight_sets
 from dre.settings import Settings
 from dre.tasks import files, registry, stages, tracking
-from dre.tasks.champion import check_name, one_run_at_a_time
+from dre.tasks.champion import check_name, find_champion, one_run_at_a_time
 
 
 @flow(name="dre-run", persist_result=False)
@@ -37,9 +37,10 @@ def run_pipeline(settings: Settings) -> Outcome:
 
         with one_run_at_a_time():
             if candidate and candidate.predictor:
-                champion = registry.load_champion(settings.name)
+                previous = find_champion(settings.name)
+                champion = registry.load_champion(previous)
                 outcome, model = stages.challenge_champion(outcome, candidate, champion, study, holdout, settings)
-                outcome = registry.register_model(run_id, outcome, model)
+                outcome = registry.register_model(run_id, outcome, model, previous)
 
             report = stages.write_report(outcome, samples)
             tracking.log_outcome(run_id, outcome, samples, report)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from dre.pipeline.model import Model
@@ -15,8 +16,7 @@ from dre.tasks.store import open_store
 
 
 @step()
-def load_champion(name: str) -> Model | None:
-    champion = find_champion(name)
+def load_champion(champion: ModelVersion | None) -> Model | None:
     return load_version(champion) if champion else None
 
 
@@ -27,7 +27,7 @@ def load_served(name: str) -> Model:
 
 
 @step()
-def register_model(run_id: str, outcome: Outcome, model: Model) -> Outcome:
+def register_model(run_id: str, outcome: Outcome, model: Model, previous: ModelVersion | None) -> Outcome:
     """Log the model and give it a version. Nothing serves it yet."""
     assert outcome.promotion is not None
     client, name = open_store(), outcome.name
@@ -44,7 +44,7 @@ def register_model(run_id: str, outcome: Outcome, model: Model) -> Outcome:
         "dre.task": outcome.task,
         "dre.predictor": "new" if outcome.promotion.promoted else "kept",
     }
-    if previous := find_champion(name):
+    if previous:
         tags["dre.previous"] = str(previous.version)
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
     version = client.create_model_version(name, source, run_id, tags, description=outcome.promotion.reason)
@@ -53,4 +53,11 @@ def register_model(run_id: str, outcome: Outcome, model: Model) -> Outcome:
 
 @step()
 def crown(name: str, version: int) -> None:
-    open_store().set_registered_model_alias(name, ALIAS, str(version))
+    """Serve this version, unless a run on another machine, which our lock cannot hold back, got there first."""
+    client, champion = open_store(), find_champion(name)
+    if champion and str(champion.version) != client.get_model_version(name, str(version)).tags.get("dre.previous"):
+        raise OSError(
+            f"Version {champion.version} of {name!r} became the champion during this run, "
+            f"so version {version} is registered but not served. Run again to compare them."
+        )
+    client.set_registered_model_alias(name, ALIAS, str(version))

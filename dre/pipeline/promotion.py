@@ -1,11 +1,10 @@
 """Whether a new predictor takes the champion's place."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from dre.decisions import METRICS, Predictions, paired_gain, row_scores
+from dre.decisions import METRICS, Estimate, paired_gain, row_scores
 from dre.decisions.metrics import UndefinedMetricError
 from dre.decisions.noise import effective_groups, quantile
 from dre.errors import InputError
@@ -14,6 +13,7 @@ from dre.pipeline.holdout import Holdout
 from dre.pipeline.model import Predictor
 from dre.pipeline.outcome import Promotion
 from dre.pipeline.study import Study
+from dre.pipeline.training import estimate_refitted
 from dre.settings import Settings
 
 # With fewer rows, the noise of a gain cannot itself be measured.
@@ -48,17 +48,9 @@ def decide(
         rows = _unseen(rival, study, holdout.held)
         if len(rows) >= MIN_ROWS:
             assert challenger.twin is not None
-            judge = study.take(rows)
-            old = replace(rival, positive=champion.positive).predict(judge.source)
-            promotion = _contest(challenger.twin.predict(judge.source), old, judge, settings.metric)
-            if promotion.promoted:
-                return promotion
-            with suppress(InputError):
-                # These rows may be too few, or of too few groups, for an estimate.
-                promotion = replace(
-                    promotion, kept=study.estimate(rows, old, champion.predict(study.target), checked=True)
-                )
-            return promotion
+            rival = replace(rival, positive=champion.positive)
+            promotion = _contest(challenger.twin, rival, study.take(rows), settings.metric)
+            return promotion if promotion.promoted else replace(promotion, kept=_expect(champion, rival, study, rows))
     return Promotion(
         False,
         f"Fewer than {MIN_ROWS} held-out rows are new to the champion, so there is no fair comparison. "
@@ -92,7 +84,16 @@ def _unseen(predictor: Predictor, study: Study, rows: np.ndarray) -> np.ndarray:
     return rows[~np.isin(group[rows], group[predictor.memory.holds(study.source, predictor.schema)])]
 
 
-def _contest(new: Predictions, old: Predictions, study: Study, chosen: str | None) -> Promotion:
+def _expect(champion: Predictor, rival: Predictor, study: Study, rows: np.ndarray) -> Estimate | None:
+    try:
+        return estimate_refitted(study, rows, rival, champion.predict(study.target))
+    except InputError:
+        # These rows are of too few groups or classes for an estimate.
+        return None
+
+
+def _contest(challenger: Predictor, champion: Predictor, study: Study, chosen: str | None) -> Promotion:
+    new, old = challenger.predict(study.source), champion.predict(study.source)
     metric, weights, sampling, rows = METRICS[study.goal.metric], study.fit.weights, study.fit.source, len(study.source)
     has_probabilities = new.probabilities is not None and old.probabilities is not None
     if has_probabilities and not chosen:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dre.decisions import Choice, Estimate, TargetRows, choose_training, fit_weighted
+from dre.decisions import Choice, Estimate, Predictions, TargetRows, choose_training, fit_weighted
 from dre.pipeline.estimators import PREFIX, blaming, make_estimator
 from dre.pipeline.holdout import COMPARED_ROWS, Holdout, at_most
 from dre.pipeline.memory import Memory
@@ -67,15 +67,25 @@ def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidat
     twin_memory, memory = Memory.of(study.source, schema, holdout.train, labelled)
     predictor = replace(final, memory=memory, twin=replace(twin, memory=twin_memory))
 
-    # The twin shows how the recipe errs on new rows. The target is new to the final model too.
     said = final.predict(study.target)
-    estimate = study.estimate(holdout.held, twin.predict(study.source.iloc[holdout.held]), said, checked=True)
+    estimate = estimate_refitted(study, holdout.held, twin, said)
     params = {
         name if name in settings.grid else name.removeprefix(PREFIX): value for name, value in choice.params.items()
     }
     forward = study.fit.source.time is not None
     training = Training(settings.model, replace(choice, params=params), len(labelled), len(holdout.held), forward)
     return Candidate(estimate, study.real(said), predictor, training)
+
+
+def estimate_refitted(study: Study, rows: np.ndarray, twin: Predictor, said: Predictions) -> Estimate:
+    """The target score of the model that `said` this of the target, given a twin to which source `rows` are new."""
+    held = twin.predict(study.source.iloc[rows])
+    estimate = study.estimate(rows, held, said, checked=True)
+    if estimate.check is None:
+        return estimate
+    # More rows make the model better than its twin, and that must not be read as a change in the labels.
+    alike = study.estimate(rows, held, twin.predict(study.target), checked=True).check or estimate.check
+    return replace(estimate, check=replace(estimate.check, p_value=alike.p_value))
 
 
 def _choose(study: Study, rows: np.ndarray, settings: Settings) -> Choice:

@@ -1,10 +1,8 @@
-"""What a run says in a terminal."""
+"""The columns and the verdict, as every command says them in a terminal."""
 
 from collections import defaultdict
 
-from dre.decisions import METRICS, Estimate
 from dre.features import Schema
-from dre.pipeline.outcome import Outcome
 from dre.ratio.results import RatioFit
 from dre.shift.diagnosis import Diagnosis, listing
 
@@ -32,48 +30,3 @@ def describe_shift(diagnosis: Diagnosis, fit: RatioFit | None) -> list[str]:
         worth = f"{len(fit.weights):,} source rows are worth {diagnosis.effective_size:,.0f} equal ones"
         lines.append(f"Weights: {winner}. With them, the {worth}.")
     return lines + [f"Note: {note}" for note in diagnosis.notes]
-
-
-def describe_outcome(outcome: Outcome) -> str:
-    """The closing summary: what shifted, which method won, what score to expect, and what is served."""
-    lines = describe_shift(outcome.diagnosis, outcome.fit)
-    if outcome.training:
-        training = outcome.training
-        chosen = f" Chosen: {training.choice.params}." if training.choice.params else ""
-        lines.append(
-            f"Model: {training.model} for {outcome.task}, on {training.rows:,} rows. {training.choice.reason}{chosen}"
-        )
-    if outcome.estimate:
-        lines += _describe_score(outcome, outcome.estimate)
-    lines += [f"Note: {note}" for note in outcome.notes]
-    if promotion := outcome.promotion:
-        serves = "the new predictor" if promotion.promoted else "the new ratio with the old predictor"
-        lines.append(f"Champion: version {outcome.version} of {outcome.name!r} serves {serves}. {promotion.reason}")
-        if kept := promotion.kept:
-            lines.append(f"  Expect of the old predictor: {_interval(kept.value, kept.low, kept.high)}.")
-    if outcome.fit is None:
-        lines.append("No weights were written, and no model was trained or promoted.")
-    return "\n".join(lines)
-
-
-def _describe_score(outcome: Outcome, estimate: Estimate) -> list[str]:
-    title, check = METRICS[estimate.metric].title, estimate.check
-    source = f"against {estimate.source_value:.4g} on the source"
-    expected = _interval(estimate.value, estimate.low, estimate.high)
-    if check:
-        alone = _interval(check.unlabelled_value, check.unlabelled_low, check.unlabelled_high)
-        lines = [
-            f"Expected target {title}, without its labels: {alone}, {source}.",
-            f"With them: {expected}.",
-            f"  {check}",
-        ]
-    else:
-        lines = [f"Expected target {title}: {expected}, {source}."]
-    lines += [f"  {sentence}" for sentence in (estimate.assumption, *estimate.notes)]
-    if outcome.real is not None and not check:
-        lines.append(f"Real {title} on the {outcome.target_labels:,} labelled target rows: {outcome.real:.4g}.")
-    return lines
-
-
-def _interval(value: float, low: float, high: float) -> str:
-    return f"{value:.4g}" + (f" (95% interval {low:.4g} to {high:.4g})" if low < high else "")

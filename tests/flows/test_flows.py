@@ -144,6 +144,14 @@ def test_a_failed_run_leaves_the_alias_and_the_outputs(copy, command, monkeypatc
     assert MlflowClient(f"sqlite:///{copy}/.dre/mlflow.db").search_runs(["1"], "status = 'FAILED'")
 
 
+def test_a_champion_crowned_elsewhere_meanwhile_is_not_overwritten(copy, command, monkeypatch):
+    client = MlflowClient(f"sqlite:///{copy}/.dre/mlflow.db")
+    monkeypatch.setattr(outputs, "write_outputs", lambda *_: client.set_registered_model_alias("dre", "champion", "1"))
+    result = command(copy, *RUN, "--model", "linear")
+    assert (result.status, champion(copy)) == (1, 1)
+    assert "version 3 is registered but not served" in result.err
+
+
 def test_another_label_under_the_same_name_is_refused(work, command):
     result = command(work.folder, *RUN, "--label", "x")
     assert result.status == 2 and "predicts 'y', not 'x'" in result.err and "Reading" not in result.err

@@ -7,10 +7,10 @@ import pytest
 
 from dre import InputError
 from dre.pipeline import saving, training
+from dre.pipeline.closing import describe_outcome
 from dre.pipeline.run import begin, run_in_memory
 from dre.pipeline.samples import Samples
 from dre.pipeline.summary import summary_text
-from dre.pipeline.words import describe_outcome
 from dre.settings import Settings
 
 
