@@ -25,8 +25,6 @@ NO_SEPARATOR = "\x1f"
 BLOCK = 2**23
 # Each block costs a little for each column, so past this many columns it grows with them.
 WIDE = 200
-# Python's own limit on a cell, to which lines are cut while the header is looked for.
-_HEAD_LINE = 2**17
 # A row of fewer cells cannot be told from a line of prose with commas.
 _TELLING_WIDTH = 4
 
@@ -56,16 +54,16 @@ def _layout(head: str, name: str) -> tuple[str, list[str], int]:
         separator = NO_SEPARATOR
     rows = splits[separator]
     end = list(rows)[header_row(list(rows.values()), name)]
-    return separator, column_names(rows[end]), sum(map(len, lines[:end]))
+    return separator, column_names(rows[end], name), sum(map(len, lines[:end]))
 
 
 def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
     """The cells of each row, by the number of its last line. Remarks above the table count as empty."""
     remarks = len(list(takewhile(_REMARK.match, lines)))
-    shown = ["\n"] * remarks + [line[:_HEAD_LINE] for line in lines[remarks:]]
+    shown = ["\n"] * remarks + lines[remarks:]
     reader = csv.reader(shown, delimiter=separator, skipinitialspace=True)
     rows = {}
-    # A cell of many lines may be too long for this parser, but the header has been seen by then.
+    # A cell may be too long for this parser, but the header has been seen by then.
     with suppress(csv.Error):
         for row in reader:
             rows[reader.line_num] = row

@@ -13,7 +13,7 @@ from python_calamine import CalamineWorkbook
 from dre.errors import InputError
 from dre.features.frames import as_frame, listed
 from dre.tables.delimited import WIDE, read_delimited
-from dre.tables.layout import HEAD_ROWS, column_names, header_row, records
+from dre.tables.layout import HEAD_ROWS, check_width, column_names, header_row, records
 from dre.tables.locations import suffixes
 from dre.tables.options import ReadOptions
 
@@ -27,6 +27,7 @@ def read_parquet(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator
     file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=2**16)
     # The row numbers that pandas saves are no column; an index with a name is one.
     names = [column for column in file.schema_arrow.names if not column.startswith("__index_level_")]
+    check_width(len(names), name)
     if not file.metadata.num_rows:
         yield pd.DataFrame(columns=names)
     for batch in file.iter_batches(BATCH_CELLS // min(max(1, len(names)), WIDE), columns=names):
@@ -45,6 +46,7 @@ def read_json(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[pd
         for rows in _json_batches(text, name):
             # A record leaves out what it lacks.
             names |= dict.fromkeys(key for row in rows for key in row)
+            check_width(len(names), name)
             yield from_objects(pd.DataFrame(rows, columns=list(names), dtype=object))
 
 
@@ -96,7 +98,7 @@ def read_workbook(stream: IO[bytes], name: str, options: ReadOptions) -> Iterato
     sheet = pd.DataFrame([[_as_shown(cell) for cell in row] for row in cells], dtype=object).dropna(axis=1, how="all")
     head = sheet.head(HEAD_ROWS).fillna("").astype(str).to_numpy().tolist()
     position = header_row(head, name)
-    body = as_frame(sheet.iloc[position + 1 :].set_axis(column_names(head[position]), axis=1), name)
+    body = as_frame(sheet.iloc[position + 1 :].set_axis(column_names(head[position], name), axis=1), name)
     yield from map(from_objects, records([body], name))
 
 

@@ -9,6 +9,8 @@ from dre.errors import InputError
 
 # The header is looked for within this many rows of the top.
 HEAD_ROWS = 100
+# More than a spreadsheet holds. Each column costs time, so a wider file is refused before its rows are read.
+MAX_WIDTH = 20_000
 
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
@@ -35,7 +37,13 @@ def header_row(rows: Sequence[Sequence[str]], name: str) -> int:
     return position
 
 
-def column_names(header: Iterable[str]) -> list[str]:
+def check_width(columns: int, name: str) -> None:
+    if columns > MAX_WIDTH:
+        raise InputError(f"{name} has {columns:,} columns, and the limit is {MAX_WIDTH:,}. Save it with fewer.")
+
+
+def column_names(header: Sequence[str], name: str) -> list[str]:
+    check_width(len(header), name)
     return [" ".join(cell.split()) or f"Unnamed: {position}" for position, cell in enumerate(header)]
 
 

@@ -117,7 +117,8 @@ def _batches(location: Location, options: ReadOptions) -> Iterator[pd.DataFrame]
             found = match_names(first[1], batch.columns)
             differing = [name for name in first[1] if name not in found] + sorted(set(batch) - set(found.values()))
             # JSON records leave out what they lack.
-            if differing and file != first[0] and FORMATS.get(suffixes(file)[0]) != "json":
+            records = found and all(FORMATS.get(suffixes(part)[0]) == "json" for part in (file, first[0]))
+            if differing and file != first[0] and not records:
                 raise InputError(
                     f"{redact(file)} and {redact(first[0])} differ in the columns {listed(differing)}. "
                     "Give all files of a table the same columns."

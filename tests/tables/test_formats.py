@@ -155,6 +155,10 @@ def test_blocks_end_where_rows_end(tmp_path_factory, notes):
 
 def test_limits(saved, monkeypatch):
     assert len(read_table(saved("a,b\n1," + "x" * 200_000 + "\n2,y\n")).b[0]) == 200_000
+    long_names = [f"{'x' * 999}{i}" for i in range(200)]
+    assert list(read_table(saved(",".join(long_names) + "\n" + ",".join("1" * 200)))) == long_names
+    with pytest.raises(InputError, match="20,001 columns"):
+        read_table(saved(",".join(f"x{i}" for i in range(20_001))))
     monkeypatch.setattr(delimited, "BLOCK", 100)
     with pytest.raises(InputError, match="more than 100 characters"):
         read_table(saved("a,b\n1," + "x" * 500 + "\n"))

@@ -51,6 +51,15 @@ def test_files_are_matched_by_name_and_typed_together(tmp_path):
         read_table(tmp_path)
 
 
+def test_a_manifest_is_not_taken_for_a_row(tmp_path):
+    (tmp_path / "1.jsonl").write_text('{"a": 1, "b": 2}')
+    (tmp_path / "2.jsonl").write_text('{"a": 3}')
+    assert read_table(tmp_path).a.tolist() == [1, 3]
+    (tmp_path / "manifest.json").write_text('{"rows": 2}')
+    with pytest.raises(InputError, match=r"manifest\.json"):
+        read_table(tmp_path)
+
+
 @pytest.mark.parametrize("name", ["absent.csv", "*.csv", ""])
 def test_nothing_there(tmp_path, name):
     with pytest.raises(InputError, match="There is no"):
