@@ -1,4 +1,4 @@
-"""Prediction intervals under covariate shift: weighted split conformal (Tibshirani, Barber, Candès and Ramdas, 2019)."""
+"""Weighted split conformal prediction intervals (Tibshirani, Barber, Candès and Ramdas, 2019)."""
 
 from typing import Any
 

@@ -43,7 +43,7 @@ def estimate_from_predictions(
     target_labels: ArrayLike | None = None,
     random_state: Any = None,
 ) -> Estimate:
-    """Estimate the score on the target rows. `ratio` is a fit of these rows. Source rows without a label are skipped."""
+    """Estimate the target score. `ratio` is a fit of these rows. Source rows without a label are skipped."""
     chosen, seed, schema = find_metric(metric), as_seed(random_state), ratio.model.schema
     answers, later = chosen.read((labels, source_predictions), (target_labels, target_predictions))
     everyone = Side.of(source, schema, answers, ratio.source, ratio.weights, seed)
@@ -72,7 +72,7 @@ def estimate_from_predictions(
 
 
 def _labelled_source(source: Side, target: Side, seed: int) -> tuple[Side, np.ndarray, list[str]]:
-    """The labelled source rows, weighted to stand for all; which target rows they reach; and a note if that took work."""
+    """The labelled source rows, weighted to stand for all; which target rows they reach; and any note on that."""
     known = source.answers.known
     if known.sum() < MIN_ROWS or len(np.unique(source.sampling.group[known])) < 2:
         raise InputError(f"An estimate needs {MIN_ROWS} labelled source rows, from two groups or periods. Add labels.")

@@ -93,7 +93,7 @@ class Guesser:
         def guess(fold: int) -> np.ndarray:
             train, rows = self._rows(fold)
             model = _boost(self.features[train], (values[train] - centre) / scale, self.categories, self.seed)
-            return centre + scale * model.predict(self.features[rows], num_threads=1)
+            return centre + scale * np.asarray(model.predict(self.features[rows], num_threads=1))
 
         return self._gather(in_parallel(guess, np.unique(self.fold)))
 

@@ -42,8 +42,8 @@ def take_rows(rows: Any, places: np.ndarray) -> Any:
 
 def fit_weighted(estimator: Any, rows: Any, labels: ArrayLike, weights: ArrayLike | None) -> Any:
     """A fitted clone. Rows without a label are left out, and the weights of the rest are scaled to mean 1."""
-    labels = as_labels(labels, rows.shape[0])
-    known = labels.notna().to_numpy()
+    series = as_labels(labels, rows.shape[0])
+    known = series.notna().to_numpy()
     passed = {}
     if weights is not None:
         name, used = weight_parameter(estimator), np.asarray(weights, float)[known]
@@ -53,4 +53,4 @@ def fit_weighted(estimator: Any, rows: Any, labels: ArrayLike, weights: ArrayLik
         passed = {name: used / used.mean()} if np.ptp(used) else {}
     # With routing on, scikit-learn would refuse weights that no step has asked for.
     with config_context(enable_metadata_routing=False):
-        return clone(estimator).fit(rows if known.all() else take_rows(rows, known), plain(labels[known]), **passed)
+        return clone(estimator).fit(rows if known.all() else take_rows(rows, known), plain(series[known]), **passed)

@@ -40,7 +40,7 @@ def forecast(scores: RowScores, source: Side, target: Side, seed: int) -> tuple[
 def _confidence(rows: Answers) -> list[np.ndarray]:
     if not rows.probabilities.shape[1]:
         return []
-    each = rows.probabilities.T[1:] if rows.classes <= MAX_IMAGINED_CLASSES else []
+    each = list(rows.probabilities.T[1:]) if rows.classes <= MAX_IMAGINED_CLASSES else []
     return [rows.probabilities.max(axis=1), *each]
 
 

@@ -45,8 +45,8 @@ class TargetRows:
 
 def gain_on_source(trials: Trials, trial: Trial, plain: Trial) -> float:
     """A lower bound on the gain, from the weighted source alone."""
-    losses = (trials.loss(each.held, trials.truth()) for each in (trial, plain))
-    gain, error = paired_gain(*losses, trials.sampling.weight * trials.ratio, trials.sampling)
+    losses, plain_losses = (trials.loss(each.held, trials.truth()) for each in (trial, plain))
+    gain, error = paired_gain(losses, plain_losses, trials.sampling.weight * trials.ratio, trials.sampling)
     return gain - ALONE * error
 
 

@@ -22,6 +22,12 @@ def column_of(table: Any, name: str, side: str) -> pd.Series:
     return frame[require_column(frame, name, side)]
 
 
+def _holds(table: Any, name: str, labels: pd.Series) -> bool:
+    """Whether the column is these labels. A name alone does not say: next week's sales may be called sales."""
+    frame, known = as_frame(table), labels.notna()
+    return name in frame and frame[name][known].astype(object).equals(labels[known].astype(object))
+
+
 def labels_of(source: Any, labels: ArrayLike | str, roles: Roles | None) -> tuple[pd.Series, Roles]:
     """The labels, and roles that keep them out of the features if the source holds them too."""
     roles, frame = roles or Roles(), as_frame(source)
@@ -31,7 +37,7 @@ def labels_of(source: Any, labels: ArrayLike | str, roles: Roles | None) -> tupl
         known = as_labels(labels, len(frame))
     if known.isna().all():
         raise InputError("No source row has a label. Fill in the labels of at least some.")
-    if roles.label is None and isinstance(known.name, str) and known.name in frame:
+    if roles.label is None and isinstance(known.name, str) and _holds(frame, known.name, known):
         roles = replace(roles, label=known.name)
     return known, roles
 
@@ -39,10 +45,7 @@ def labels_of(source: Any, labels: ArrayLike | str, roles: Roles | None) -> tupl
 def target_labels_of(source: Any, labels: pd.Series, target: Any, roles: Roles) -> pd.Series | None:
     """The target's label column, unless the labels are a transform of the source's, and so in other units."""
     own, other = (find_column(as_frame(table), roles.label) for table in (source, target))
-    if other is None:
-        return None
-    known = labels.notna()
-    if own is not None and not as_frame(source)[own][known].astype(object).equals(labels[known].astype(object)):
+    if other is None or (own is not None and not _holds(source, own, labels)):
         return None
     return as_frame(target)[other]
 

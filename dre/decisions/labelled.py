@@ -43,18 +43,22 @@ def with_labels(metric: Metric, source: Side, target: Side, chance: np.ndarray, 
     coefficients[known] += labelled.shares
     variance = scatter.of_sum(coefficients, target.sampling) + target.sampling_noise * labelled.variance(actual)
 
-    gap = direct - before.value
     pieces = max(effective_groups(side.weights, side.sampling) for side in (labelled, source))
-    p_value = 2 * stats.t.sf(abs(gap), max(pieces - 1, 1), scale=np.sqrt(variance + before.variance) or 1e-12)
-    # The less the labels contradict the first estimate, the more of it is kept.
-    drift = before.variance + gap * beyond_noise(gap, variance + before.variance)
-    value = direct - gap * variance / (variance + drift) if variance else direct
-    # Rows unlike any labelled one may have moved as much again, or not at all.
-    variance += target.mean((chance < LEAST_CHANCE) & ~known) ** 2 * (gap**2 + before.variance)
     skew = skewness(labelled.shares * (residuals - labelled.mean(residuals)), labelled.sampling)
     noise = Noise(variance, min(pieces, len(labelled)), skew, least_margin(metric, scores, both, coefficients))
-    low, high = noise.around(direct)
-    return Guess(value, min(low, value), max(high, value), variance), float(p_value)
+    value, p_value = _reconciled(direct, noise, before)
+    # Rows unlike any labelled one may have moved as much again, or not at all.
+    unreached = target.mean((chance < LEAST_CHANCE) & ~known) ** 2 * ((direct - before.value) ** 2 + before.variance)
+    low, high = replace(noise, variance=variance + unreached).around(direct)
+    return Guess(value, min(low, value), max(high, value), variance + unreached), p_value
+
+
+def _reconciled(direct: float, noise: Noise, before: Guess) -> tuple[float, float]:
+    """A mix that keeps the more of the first estimate the less the labels contradict it; and the p-value of that."""
+    gap, variance = direct - before.value, noise.cautious_variance
+    p_value = 2 * stats.t.sf(abs(gap), max(noise.pieces - 1, 1), scale=np.sqrt(variance + before.variance) or 1e-12)
+    drift = before.variance + gap * beyond_noise(gap, variance + before.variance)
+    return (direct - gap * variance / (variance + drift) if variance else direct), float(p_value)
 
 
 def _slope(labelled: Side, actual: np.ndarray) -> float:

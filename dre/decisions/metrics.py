@@ -34,8 +34,8 @@ class Answers:
         return type(self)(self.actual[rows], self.predicted[rows], self.probabilities[rows], self.classes)
 
     def followed_by(self, other: Self) -> Self:
-        parts = ("actual", "predicted", "probabilities")
-        return replace(self, **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in parts})
+        actual, predicted = np.append(self.actual, other.actual), np.append(self.predicted, other.predicted)
+        return type(self)(actual, predicted, np.vstack([self.probabilities, other.probabilities]), self.classes)
 
     def supposing(self, label: int) -> Self:
         """The same predictions, had every row been of this class."""

@@ -90,6 +90,11 @@ class Noise:
     skew: float = 0.0
     least: float = 0.0
 
+    @property
+    def cautious_variance(self) -> float:
+        """The variance, or more if the least half-width calls for it."""
+        return max(self.variance, (self.least / quantile(np.inf)) ** 2)
+
     def around(self, value: float) -> tuple[float, float]:
         """The interval of an estimate, stretched towards the long tail as in Johnson's t-test."""
         z = quantile(self.pieces)

@@ -1,4 +1,4 @@
-"""Signs that the labels are not what they seem: a column that gives them away, or a pattern in those that are missing."""
+"""Signs that the labels are not what they seem: a column gives them away, or the missing ones show a pattern."""
 
 from dataclasses import replace
 from typing import Any
@@ -29,11 +29,10 @@ MAX_STEPS, ROWS_A_STEP = 64, 5
 
 def label_notes(source: Any, labels: ArrayLike, schema: Schema) -> list[str]:
     """Sentences that name a column which predicts the label suspiciously well, and say which labels are missing."""
-    labels = as_labels(labels)
-    known = labels.notna().to_numpy()
+    series = as_labels(labels)
     # The source stands in for the target, which has no part in this.
     drawn = sampling(source, source, replace(schema, roles=replace(schema.roles, target_weight=None)))[0]
-    return [*_leaks(source, labels, schema, drawn), *_missing(source, known, schema, drawn)]
+    return [*_leaks(source, series, schema, drawn), *_missing(source, series.notna().to_numpy(), schema, drawn)]
 
 
 def _leaks(source: Any, labels: pd.Series, schema: Schema, drawn: Sampling) -> list[str]:

@@ -59,15 +59,15 @@ def choose_training(
     Given `target`, a gain must show on the target's rows too, and a smaller one can then be trusted.
     """
     weight_parameter(estimator)
-    grid, seed, labels = _grid(estimator, param_grid), as_seed(random_state), as_labels(labels, rows.shape[0])
-    places = np.flatnonzero(labels.notna().to_numpy() & (sampling.weight > 0))
+    grid, seed, series = _grid(estimator, param_grid), as_seed(random_state), as_labels(labels, rows.shape[0])
+    places = np.flatnonzero(series.notna().to_numpy() & (sampling.weight > 0))
     places = places[some(len(places), min(MAX_ROWS, MAX_CELLS // rows.shape[1]), seed)]
     shifted = bool(len(places) and np.ptp(ratio[places]))
     no_shift = "The weights are all equal, so there is nothing to gain from them."
     if not shifted and len(grid) == 1:
         return Choice(0.0, grid[0], no_shift)
 
-    known, sampling = pd.Series(plain(labels.iloc[places])), sampling.take(places)
+    known, sampling = pd.Series(plain(series.iloc[places])), sampling.take(places)
     classes = np.asarray(known.unique()) if is_classifier(estimator) else None
     if not shifted or (classes is not None and len(classes) > MAX_IMAGINED_CLASSES):
         target = None

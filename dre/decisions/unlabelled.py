@@ -54,13 +54,14 @@ def without_labels(metric: Metric, scores: RowScores, source: Side, target: Side
         skewness(source.shares * (residuals - full), source.sampling) * (share * error / np.sqrt(variance or 1)) ** 3,
         least_margin(metric, scores, source.answers, np.append(source.shares, target.shares)),
     )
-    return Guess(value, *noise.around(value), variance)
+    return Guess(value, *noise.around(value), noise.cautious_variance)
 
 
 def least_margin(metric: Metric, scores: RowScores, rows: Answers, coefficients: np.ndarray) -> float:
-    """For a share, how far a few more wrong rows than were seen would move it. Infinite if no row can move it."""
+    """For a share, how far a few more wrong rows than were seen would move it. If no row can, nothing is known."""
     if not np.isfinite(metric.bounds).all():
         return 0.0
     right, wrong = (scores(replace(rows, actual=(rows.predicted + step) % rows.classes)) for step in (0, 1))
     jump = np.abs(right - wrong).max()
-    return float(UNSEEN_EVENTS * jump * (coefficients @ coefficients)) if jump else np.inf
+    whole = float(np.ptp(metric.bounds))
+    return min(float(UNSEEN_EVENTS * jump * (coefficients @ coefficients)), whole) if jump else whole
