@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from dre.models.family import Training
-from dre.models.rows import BINS, MISSING, Rows
+from dre.models.rows import BINS, MISSING, Rows, Sample
 
 # A kernel sees at most this many columns, through as many centres as the root of the rows, up to a limit.
 KERNEL_COLUMNS, MAX_CENTRES = 8, 200
@@ -86,10 +86,9 @@ class Places:
     tables: np.ndarray
 
     @classmethod
-    def learn(cls, training: Training, count: int | None) -> Self:
-        """Numbers go by rank, and levels by how they lean to the target. A column is stretched as far as it matters."""
-        sample, columns = training.sample, list(training.survey.top(count or KERNEL_COLUMNS))
-        scales, tables = sample.rows.scales, sample.rows.scales.rank[columns]
+    def learn(cls, sample: Sample, columns: tuple[int, ...]) -> Self:
+        """Numbers go by rank, and levels by how they lean to the target. Each coordinate has unit variance."""
+        scales, tables = sample.rows.scales, sample.rows.scales.rank[list(columns)]
         tables[:, MISSING] = -1.5
         for table, j in zip(tables, columns, strict=True):
             if scales.levels[j]:
@@ -97,8 +96,7 @@ class Places:
                 table[:] = (target - source) / (target + source + LEVEL_ROWS / len(sample))
             table -= scales.share[j] @ table
             table /= np.sqrt(scales.share[j] @ table**2) + 1e-3
-        stretch = (training.survey.promise[columns].clip(0) + 1) ** STRETCH
-        return cls(tuple(columns), (tables * (stretch / np.linalg.norm(stretch))[:, None]).astype(np.float32))
+        return cls(columns, tables)
 
     def __call__(self, rows: Rows) -> np.ndarray:
         places = [table.take(rows.bins[j]) for j, table in zip(self.columns, self.tables, strict=True)]
@@ -112,8 +110,10 @@ class Kernel:
 
     @classmethod
     def learn(cls, training: Training, columns: int | None, width: float) -> Self:
-        """`width` is a multiple of the rows' own spread."""
-        places = Places.learn(training, columns)
+        """`width` is a multiple of the rows' own spread. Each column is stretched as far as it matters."""
+        places = Places.learn(training.sample, training.survey.top(columns or KERNEL_COLUMNS))
+        stretch = (training.survey.promise[list(places.columns), None].clip(0) + 1) ** STRETCH
+        places = Places(places.columns, (places.tables * stretch / np.linalg.norm(stretch)).astype(np.float32))
         count = int(np.clip(len(training.sample) ** 0.5, 20, MAX_CENTRES))
         centres = cluster_centres(places(training.sample.head(10 * MAX_CENTRES).rows), count, training.seed)
         return cls(places, Nystrom.around(centres, width))

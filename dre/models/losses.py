@@ -29,7 +29,7 @@ class Loss:
         source, target = (sample.weight[side].sum() for side in (~sample.is_target, sample.is_target))
         return cls(sample.is_target, sample.weight, float(np.log(target / source)))
 
-    def at(self, index: np.ndarray) -> Self:
+    def at(self, index: np.ndarray | slice | int) -> Self:
         """The part of the loss that some rows make up."""
         return type(self)(self.is_target[index], self.weight[index], self.offset)
 

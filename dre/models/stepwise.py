@@ -15,10 +15,12 @@ from dre.models.losses import Logistic, Loss
 from dre.models.newton import gram, newton
 from dre.models.proposals import EVERY_KIND, Proposer
 from dre.models.residuals import Residuals
-from dre.models.rows import Rows, Sample
+from dre.models.rows import Rows, Sample, Scales
 from dre.models.terms import Term
 
 ROUNDS = 4
+# A Newton step needs the gradient of every row, but the curvature of only this many.
+CURVATURE_ROWS = 400_000
 # Single precision leaves errors of about this relative size in a Gram matrix.
 ROUNDING = 1e-5
 
@@ -32,11 +34,12 @@ class Stepwise:
     variances: tuple[float, ...]
     gains: tuple[float, ...]
     theta: np.ndarray
+    importance: np.ndarray
     unexplained: np.ndarray
 
     @classmethod
     def empty(cls, columns: int) -> "Stepwise":
-        return cls((), (), (), (), np.zeros(1), np.zeros(columns))
+        return cls((), (), (), (), np.zeros(1), np.zeros(columns), np.zeros(columns))
 
     def __call__(self, rows: Rows) -> np.ndarray:
         return self.theta[None].astype(np.float32) @ expand(self.terms, rows)
@@ -50,13 +53,13 @@ class Stepwise:
         parts = np.split(self.theta.astype(np.float32), np.cumsum([1, *self.sizes]))
         return dict(zip(self.terms, parts[1:-1], strict=True))
 
-    @property
-    def importance(self) -> np.ndarray:
+    def credit(self, scales: Scales) -> np.ndarray:
         """Each column's part of the gain."""
-        importance = np.zeros(len(self.unexplained))
-        for term, gain in zip(self.terms, self.gains, strict=True):
-            np.add.at(importance, list(term.columns), gain / len(term.columns))
-        return importance
+        credit = np.zeros(len(scales.levels))
+        for (term, effect), gain in zip(self.effects.items(), self.gains, strict=True):
+            reliance = term.reliance(effect, scales)
+            np.add.at(credit, list(term.columns), gain * reliance / (reliance.sum() + 1e-12))
+        return credit
 
     @property
     def promise(self) -> np.ndarray:
@@ -76,10 +79,16 @@ class Stepwise:
 
     def polished(self, sample: Sample) -> "Stepwise":
         """One more Newton step, in bounded memory. From a fit to a large part of the rows, one is enough."""
-        f = evaluate(self, sample.rows)[0]
-        curvature, response = _quadratic(self.terms, sample.rows, f, *Logistic.of(sample).slopes(f))
-        gradient = response - (curvature + np.diag(self.penalty)) @ self.theta
-        return replace(self, theta=self.theta + np.linalg.solve(_steadied(curvature) + np.diag(self.penalty), gradient))
+        loss, theta = Logistic.of(sample), self.theta.astype(np.float32)
+        gradient, curvature, seen, total = -self.penalty * self.theta, np.zeros(1), 0.0, 0.0
+        for k, (span, block) in enumerate(sample.rows.blocks()):
+            features = expand(self.terms, block)
+            descent, weight = loss.at(span).slopes(theta @ features)
+            gradient, total = gradient + features @ descent, total + weight.sum()
+            if k % (1 + len(sample) // CURVATURE_ROWS) == 0:
+                curvature, seen = curvature + gram(features, weight), seen + weight.sum()
+        hessian = _steadied(curvature * total / seen) + np.diag(self.penalty)
+        return replace(self, theta=self.theta + np.linalg.solve(hessian, gradient))
 
 
 def _steadied(curvature: np.ndarray) -> np.ndarray:
@@ -112,7 +121,8 @@ def fit_stepwise(
         descent, curvature = loss.slopes(f)
         left = Residuals(rows, descent, curvature, model.effects)
         unexplained = left.column_gains
-        proposed = [term for propose in kinds for term in propose(left, model.importance + unexplained)]
+        promise = model.importance + unexplained
+        proposed = [term for propose in kinds for term in propose(left, promise)]
         pool = list(dict.fromkeys([*model.terms, *proposed]))
         if not pool:
             return replace(model, unexplained=unexplained)
@@ -130,8 +140,9 @@ def fit_stepwise(
         features = expand(terms, rows)
         guess = np.linalg.solve(evidence.gram[np.ix_(active, active)] + np.diag(penalty), b[active])
         theta = newton(features, loss, penalty, guess)
-        settled = set(terms) == set(model.terms)
-        model, f = Stepwise(terms, lengths, variances, gains, theta, unexplained), theta.astype(np.float32) @ features
+        settled, f = set(terms) == set(model.terms), theta.astype(np.float32) @ features
+        model = Stepwise(terms, lengths, variances, gains, theta, model.importance, unexplained)
+        model = replace(model, importance=model.credit(rows.scales))
         if settled:
             break
     return model

@@ -1,11 +1,12 @@
 """The small bases from which a stepwise model is built."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import imul
 
 import numpy as np
 
-from dre.models.rows import BINS, NARROW, Rows
+from dre.models.rows import BINS, DECAY, NARROW, Rows, Scales
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Term:
     def price(self, columns: int) -> float:
         """The log of the number of terms like this one: what it must gain to be more than the luckiest of them."""
         return len(self.columns) * np.log(columns) + 1
+
+    def reliance(self, effect: np.ndarray, scales: Scales) -> np.ndarray:
+        """How much the term, with these coefficients, leans on each of its columns."""
+        return np.ones(len(self.columns))
 
 
 @dataclass(frozen=True)
@@ -43,23 +48,29 @@ class Components(Term):
     def price(self, columns: int) -> float:
         return 2 + self.first
 
+    def reliance(self, effect: np.ndarray, scales: Scales) -> np.ndarray:
+        return (effect @ scales.axes[self.first : self.last]) ** 2
+
 
 @dataclass(frozen=True)
 class Smooth(Term):
-    """A curve in the rank of one column, or a surface in the ranks of two."""
+    """A polynomial in the ranks of one column or two: a curve or a surface."""
 
     degree: int
 
     def __call__(self, rows: Rows) -> np.ndarray:
+        table = rows.scales.polynomials[: self.degree + 1]
+        powers = zip(self.columns, _powers(len(self.columns), self.degree), strict=True)
+        return reduce(imul, (table[:, j].take(rows.bins[j], axis=1)[power] for j, power in powers))
+
+    def reliance(self, effect: np.ndarray, scales: Scales) -> np.ndarray:
         powers = _powers(len(self.columns), self.degree)
-        first, *second = (
-            rows.scales.polynomials[: self.degree + 1, j].take(rows.bins[j], axis=1) for j in self.columns
-        )
-        return first[powers[0]] * second[0][powers[1]] if second else first[1:]
+        return (powers > 0) @ (effect * DECAY ** powers.sum(axis=0)) ** 2
 
 
 @cache
 def _powers(columns: int, degree: int) -> np.ndarray:
+    """Columns × features: every way to share out at most `degree` among the columns."""
     powers = np.indices((degree + 1,) * columns).reshape(columns, -1)[:, 1:]
     return powers[:, powers.sum(axis=0) <= degree]
 
