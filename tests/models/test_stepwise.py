@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from dre.models.bases import Places
 from dre.models.losses import Logistic
+from dre.models.network import fit_network
 from dre.models.newton import newton
 from dre.models.rows import Sample, Scales
 from dre.models.stepwise import fit_stepwise
@@ -40,3 +42,14 @@ def test_polishing_a_fit_to_a_part_reaches_the_fit_to_all():
     drawn, _ = sample(lambda x: np.sin(2 * x[0]) + x[3], rows=30_000)
     part = fit_stepwise(drawn.head(6000), np.ones(8))
     assert part.polished(drawn).theta == pytest.approx(part.refitted(drawn, Logistic).theta[0], abs=0.03)
+
+
+def test_a_network_learns_what_the_terms_cannot():
+    def log_odds(x):
+        return np.tanh(x[:5].sum(axis=0)) + np.tanh(x[0] - x[1] + x[2] - x[3] + 1) - np.tanh(x[4] - x[0] - x[3] - 1)
+
+    drawn, x = sample(log_odds, rows=100_000)
+    terms = fit_stepwise(drawn.head(20_000), np.ones(8))
+    network = fit_network(drawn, terms, Places.learn(drawn, tuple(range(8))), seed=0)
+    before, after = (np.var(model(drawn.rows)[0] - log_odds(x)) for model in (terms, network))
+    assert after < before / 2

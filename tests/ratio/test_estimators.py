@@ -180,13 +180,3 @@ AutoRatio().fit(numpy.random.rand(50, 2), numpy.random.rand(50, 2))
 assert settings() == before and not {"prefect", "mlflow"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_a_large_table_gives_up_a_smooth_shift_in_many_columns(error):
-    rng = np.random.default_rng(0)
-    x = rng.uniform(-1, 1, (90_000, 5))
-    truth = np.exp(np.tanh(2 * x.sum(axis=1)) * np.tanh(2 * (x[:, 0] - x[:, 1] + x[:, 2] - x[:, 3])) * 1.5)
-    moved = rng.random(len(x)) < truth / (1 + truth)
-    ratio = LogisticRatio(random_state=0).fit(x[~moved], x[moved])
-    assert ratio.leaderboard_.candidate[0] == "logistic: stepwise and network"
-    assert error(ratio.weights_, truth[~moved]) < 0.06
