@@ -9,19 +9,17 @@ import pandas as pd
 from dre.errors import InputError
 from dre.features import Schema, as_frame, clumping, sampling
 from dre.folds import FOLDS, Sampling
-from dre.ratio import verdict
 from dre.ratio.folded import Folded
 from dre.ratio.model import Encoder
+from dre.ratio.overlap import find_overlap
 from dre.ratio.repeats import record_numbers
+from dre.ratio.verdict import diagnose, set_aside
 from dre.roles import Roles
-from dre.shift.coverage import uncovered_above, uncovered_in_column
 from dre.shift.diagnosis import Diagnosis
 from dre.shift.trust import bin_shares
-from dre.threads import in_parallel, single_blas
+from dre.threads import single_blas
 
 MIN_ROWS = 2 * FOLDS
-# Fewer uncovered rows than this are the ordinary tail of a shift, and still tell its slope.
-HARMLESS_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,8 @@ def prepare(source: Any, target: Any, roles: Roles | None = None, random_state: 
     source, target, seed = as_frame(source), as_frame(target), as_seed(random_state)
     schema = Schema.infer(source, target, roles or Roles())
     if not schema.of("ratio"):
-        raise InputError("No column is left to compare the source and the target on. " + verdict.aside_text(schema))
+        reasons = "".join(f" {name!r}: {why}." for name, why in list(set_aside(schema).items())[:10])
+        raise InputError(f"No column is left to compare the source and the target on.{reasons}")
     values = np.concatenate([schema.matrix(source).T, schema.matrix(target).T], axis=1)
     is_target = np.arange(values.shape[1]) >= len(source)
     samplings = sampling(source, target, schema)
@@ -68,46 +67,22 @@ def prepare(source: Any, target: Any, roles: Roles | None = None, random_state: 
     values, side = values.take(distinct, axis=1), is_target[distinct]
     _check_size(rows, side)
 
-    outside = _uncovered_by_column(values, side, rows.weight > 0, schema)
     encoder = Encoder.learn(schema, values)
     whole = Folded.of(encoder.encode(values), side, rows, seed)
-    del values
-    uncovered = np.logical_or.reduce(list(outside.values()))
-
-    def share(mask: np.ndarray) -> float:
-        return float(np.average(mask[side], weights=rows.weight[side]))
-
-    def without(mask: np.ndarray) -> Folded | None:
-        """The surveyed rows outside `mask`, if enough of the target is left to train and stop a model in each fold."""
-        left = ~mask & side & (rows.weight > 0)
-        if share(mask) >= verdict.NO_OVERLAP or len(np.unique(whole.fold[left])) < 3:
-            return None
-        return (whole.take(np.flatnonzero(~mask)) if share(mask) > HARMLESS_SHARE else whole).surveyed()
-
-    folded = surveyed = without(uncovered)
-    if surveyed:
-        judged = replace(whole, surveys=surveyed.surveys)
-        cut = uncovered_above(surveyed.survey_scores(len(surveyed.searched)), surveyed.searched.is_target)
-        if np.isfinite(cut):
-            uncovered = uncovered | (side & (judged.survey_scores() >= cut))
-            folded = without(uncovered)
-        whole = judged
-
-    shares = [bin_shares(whole.sample.rows, rows.weight * (side == is_it)) for is_it in (False, True)]
-    by_column = {name: share(mask) for name, mask in outside.items()}
-    diagnosis = verdict.diagnose(encoder, whole, folded, shares, share(uncovered), by_column)
+    overlap = find_overlap(whole, values, schema)
+    shares = [bin_shares(whole.sample.rows, weights) for weights in whole.sample.sides]
+    diagnosis = diagnose(encoder, overlap, *shares)
     if clumps := diagnosis.verdict != "no-shift" and clumping(source, target, schema):
         diagnosis = replace(diagnosis, notes=(*diagnosis.notes, clumps))
-    kept = ~uncovered if share(uncovered) > HARMLESS_SHARE else np.ones(len(side), bool)
     return Problem(
         encoder,
-        folded,
-        (kept.cumsum() - 1)[position[~is_target]],
-        ~uncovered[position[is_target]],
-        replace(samplings[0], group=group[~is_target]),
-        replace(samplings[1], group=group[is_target]),
-        shares[1],
-        diagnosis,
+        overlap.folded,
+        source_rows=(overlap.kept.cumsum() - 1)[position[~is_target]],
+        covered=~overlap.uncovered[position[is_target]],
+        source=replace(samplings[0], group=group[~is_target]),
+        target=replace(samplings[1], group=group[is_target]),
+        target_shares=shares[1],
+        diagnosis=diagnosis,
     )
 
 
@@ -139,17 +114,3 @@ def _check_size(rows: Sampling, is_target: np.ndarray) -> None:
                 f"The rows of the {name} fall into {count} groups or periods, and the folds need at least {FOLDS}. "
                 "Give more rows, or name a finer group."
             )
-
-
-def _uncovered_by_column(
-    values: np.ndarray, is_target: np.ndarray, counts: np.ndarray, schema: Schema
-) -> dict[str, np.ndarray]:
-    columns, source_rows, target_rows = schema.of("ratio"), ~is_target & counts, np.flatnonzero(is_target)
-
-    def check(j: int) -> np.ndarray:
-        mask, category = np.zeros(len(is_target), bool), columns[j].kind == "category"
-        source, target = values[j][source_rows], values[j][target_rows]
-        mask[target_rows] = uncovered_in_column(source, target, category=category, columns=len(columns))
-        return mask
-
-    return dict(zip((column.name for column in columns), in_parallel(check, range(len(columns))), strict=True))
