@@ -16,7 +16,8 @@ from dre.decisions.sides import Side
 from dre.decisions.unlabelled import Guess, without_labels
 from dre.errors import InputError
 from dre.folds import Sampling
-from dre.ratio.problem import HARMLESS_SHARE, as_seed
+from dre.ratio.overlap import HARMLESS_SHARE
+from dre.ratio.problem import as_seed
 from dre.ratio.results import RatioFit
 from dre.threads import single_blas
 
@@ -58,8 +59,7 @@ def estimate_from_predictions(
     if chosen.needs_positive and answers.classes == 2 and source_predictions.classes is not None:
         notes.append(f"The positive class is {source_predictions.classes.tolist()[-1]!r}.")
 
-    scores = chosen.around(before.answers, before.weights)
-    before, after = forecast(scores, before, after, seed)
+    scores, before, after = forecast(chosen, before, after, seed)
     guess = without_labels(chosen, scores, before, after, covered)
     source_value = _measured(chosen, answers, ratio.source)
     estimate = Estimate(metric, *_bounded(guess, chosen), source_value, SAME_RELATION, notes=tuple(notes))

@@ -26,7 +26,6 @@ TREES = {
     "num_leaves": 16,
     "learning_rate": 0.12,
     "min_data_in_leaf": 5,
-    "extra_trees": True,
     "max_bin": 63,
     "num_threads": 1,
     "force_col_wise": True,
@@ -80,19 +79,20 @@ class Guesser:
         )
         if features.shape[1] > MAX_COLUMNS:
             rows = some(len(known), TRAINING_ROWS // 2, seed)
-            use = _boost(features[rows], aim[rows], categories, seed, extra_trees=False, rounds=ROUNDS // 4)
+            use = _boost(features[rows], aim[rows], categories, seed, greedy=True, rounds=ROUNDS // 4)
             best = np.sort(np.argsort(-use.feature_importance("gain"), kind="stable")[:MAX_COLUMNS])
             features, categories = features[:, best], categories[best]
         terms = [term for x, coded in zip(features.T, categories, strict=True) for term in _terms(x, coded)]
         fold = known.folds(seed, FOLDS if len(known) <= TRAINING_ROWS else 2)
         return cls(features, categories, np.array(terms, np.float32).T, fold, seed)
 
-    def trees(self, values: np.ndarray) -> np.ndarray:
+    def trees(self, values: np.ndarray, *, greedy: bool = False) -> np.ndarray:
+        """Boosted trees. Random cuts suit a noisy quantity such as a loss, and `greedy` ones a label."""
         centre, scale = values.mean(), values.std() or 1.0
 
         def guess(fold: int) -> np.ndarray:
             train, rows = self._rows(fold)
-            model = _boost(self.features[train], (values[train] - centre) / scale, self.categories, self.seed)
+            model = _boost(self.features[train], (values[train] - centre) / scale, self.categories, self.seed, greedy)
             return centre + scale * np.asarray(model.predict(self.features[rows], num_threads=1))
 
         return self._gather(in_parallel(guess, np.unique(self.fold)))
@@ -109,9 +109,9 @@ class Guesser:
             guesses.append(y.mean() + (self.basis @ slopes.astype(np.float32))[rows] - centre @ slopes)
         return self._gather(guesses)
 
-    def smooth(self, values: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    def smooth(self, values: np.ndarray, *others: np.ndarray, greedy: bool = False) -> np.ndarray:
         """The best blend of trees, lines and any other guesses."""
-        return blend([self.trees(values), self.lines(values), *others], values)
+        return blend([self.trees(values, greedy=greedy), self.lines(values), *others], values)
 
     def _rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that train this fold's model, and those that it guesses."""
@@ -142,10 +142,11 @@ def blend(guesses: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
 
 
 def _boost(
-    x: np.ndarray, y: np.ndarray, categories: np.ndarray, seed: int, rounds: int = ROUNDS, **changes: bool
+    x: np.ndarray, y: np.ndarray, categories: np.ndarray, seed: int, greedy: bool, rounds: int = ROUNDS
 ) -> lightgbm.Booster:
+    cuts = {"feature_fraction": 0.6} if greedy else {"extra_trees": True}
     data = lightgbm.Dataset(x, y, categorical_feature=np.flatnonzero(categories).tolist())
-    return lightgbm.train(TREES | changes | {"seed": seed}, data, rounds)
+    return lightgbm.train(TREES | cuts | {"seed": seed}, data, rounds)
 
 
 def _codes(x: np.ndarray) -> np.ndarray:

@@ -125,7 +125,10 @@ def _grid(estimator: Any, param_grid: Any) -> list[dict[str, Any]]:
     known = estimator.get_params()
     # A step that the grid itself replaces may have other parameters.
     if unknown := [
-        name for params in grid for name in params if name not in known and name.split("__")[0] not in params
+        name
+        for params in grid
+        for name in params
+        if name not in known and not name.startswith(tuple(f"{step}__" for step in params))
     ]:
         near = [name for name in known if name.endswith(f"__{unknown[0]}")] or list(known)
         raise InputError(f"The model has no parameter {unknown[0]!r}. Use one of: {', '.join(near)}.")

@@ -36,12 +36,13 @@ def without_labels(metric: Metric, scores: RowScores, source: Side, target: Side
     # Full weights remove the forecast's bias but are noisy. Their square root is trusted until the two clearly differ.
     full, error = weighted_mean(residuals, source.weights, source.sampling)
     gentle = replace(source, weights=np.sqrt(source.weights * source.sampling.weight))
-    steady = gentle.mean(residuals)
+    steady, steady_error = weighted_mean(residuals, gentle.weights, source.sampling)
     doubt = (source.sampling.totals((source.shares - gentle.shares) * (residuals - steady)) ** 2).sum()
     value = target.mean(target.expected) + share * (steady + beyond_noise(full - steady, CLEAR**2 * doubt))
 
-    # The error under full weights is the larger, which leaves room for the bias that the gentle ones may keep.
-    variance = (share * error) ** 2 + target.sampling_noise * target.variance(target.expected)
+    # The value lies between the two means, and so does its variance. This leaves room for a bias too small to see.
+    correction = share**2 * (error**2 + steady_error**2) / 2
+    variance = correction + target.sampling_noise * target.variance(target.expected)
     # The target's own labels will be noisy too.
     variance += Scatter.of(residuals, source.weights, source.sampling).of_sum(target.shares, target.sampling)
     if not covered.all():
@@ -51,7 +52,7 @@ def without_labels(metric: Metric, scores: RowScores, source: Side, target: Side
     noise = Noise(
         variance,
         effective_groups(source.weights, source.sampling),
-        skewness(source.shares * (residuals - full), source.sampling) * (share * error / np.sqrt(variance or 1)) ** 3,
+        skewness(source.shares * (residuals - full), source.sampling) * (correction / (variance or 1)) ** 1.5,
         least_margin(metric, scores, source.answers, np.append(source.shares, target.shares)),
     )
     return Guess(value, *noise.around(value), noise.cautious_variance)
