@@ -1,5 +1,7 @@
 """The Prefect server that a command's flows report to."""
 
+import signal
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -29,6 +31,9 @@ def reaching_prefect() -> Iterator[None]:
     from prefect.server.api.server import SubprocessASGIServer
 
     def start() -> None:
+        # The server inherits this thread's mask. If Ctrl-C stopped it too, the flow would wait to report its own end.
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         # Two first runs would otherwise build the same database at once.
         with FileLock(get_current_settings().home / "start.lock"):
             SubprocessASGIServer().start(START_SECONDS)
