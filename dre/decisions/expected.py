@@ -19,8 +19,10 @@ TRAINING_ROWS = 10_000
 MAX_COLUMNS = 30
 # Levels come by falling frequency. The rarer ones are left to the trees.
 COMMON_LEVELS = 20
-# The ridge penalty on standardised columns: worth ten rows, it only steadies what the rows do not settle.
-PENALTY = 10.0
+# The ridge penalty on standardised columns: worth three rows, it only steadies what the rows do not settle.
+PENALTY = 3.0
+# The quantiles at which a line may bend. The outer ones let it follow a curve into the tails, where shifts go.
+KNOTS = (0.05, 0.25, 0.5, 0.75, 0.95)
 ROUNDS = 60
 TREES = {
     "num_leaves": 16,
@@ -171,5 +173,5 @@ def _terms(x: np.ndarray, coded: bool) -> list[np.ndarray]:
     if coded:
         return flags + [x == level for level in range(min(int(np.nanmax(x, initial=0)) + 1, COMMON_LEVELS))]
     x = np.nan_to_num(x)
-    knots = np.unique(np.quantile(x[:: len(x) // TRAINING_ROWS + 1], [0.25, 0.5, 0.75]))
+    knots = np.unique(np.quantile(x[:: len(x) // TRAINING_ROWS + 1], KNOTS))
     return [*flags, x, *(np.maximum(x - knot, 0) for knot in knots)]

@@ -12,6 +12,8 @@ from dre.decisions.sides import Side
 UNSEEN_EVENTS = 3.7
 # Two estimates clearly differ when they are this many standard errors apart.
 CLEAR = 2.0
+# It takes this many source rows with a forecast as extreme to check one.
+CHECKING_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,15 @@ def without_labels(metric: Metric, scores: RowScores, source: Side, target: Side
     gentle = replace(source, weights=np.sqrt(source.weights * source.sampling.weight))
     steady, steady_error = weighted_mean(residuals, gentle.weights, source.sampling)
     doubt = (source.sampling.totals((source.shares - gentle.shares) * (residuals - steady)) ** 2).sum()
-    value = target.mean(target.expected) + share * (steady + beyond_noise(full - steady, CLEAR**2 * doubt))
+    bias = steady + beyond_noise(full - steady, CLEAR**2 * doubt)
+    value = target.mean(target.expected) + share * bias
 
-    # The value lies between the two means, and so does its variance. This leaves room for a bias too small to see.
-    correction = share**2 * (error**2 + steady_error**2) / 2
+    # The value lies between the two means, and so does its squared error: the gentle one may be biased.
+    correction = share**2 * (error**2 + steady_error**2 + (full - bias) ** 2) / 2
     variance = correction + target.sampling_noise * target.variance(target.expected)
     # The target's own labels will be noisy too.
     variance += Scatter.of(residuals, source.weights, source.sampling).of_sum(target.shares, target.sampling)
+    variance += _extrapolated(source, target) ** 2
     if not covered.all():
         # Nothing checks the forecast for uncovered rows, so together they may be as far off as any one row can be.
         reach = target.take(~covered).mean(target.expected[~covered]) - source.mean(actual)
@@ -56,6 +60,12 @@ def without_labels(metric: Metric, scores: RowScores, source: Side, target: Side
         least_margin(metric, scores, source.answers, np.append(source.shares, target.shares)),
     )
     return Guess(value, *noise.around(value), noise.cautious_variance)
+
+
+def _extrapolated(source: Side, target: Side) -> float:
+    """The part of the target's forecast that lies beyond nearly all of the source's, where no residual can check it."""
+    ordered, few = np.sort(source.expected), min(CHECKING_ROWS, len(source) // CHECKING_ROWS)
+    return target.mean(np.abs(target.expected - target.expected.clip(ordered[few], ordered[-1 - few])))
 
 
 def least_margin(metric: Metric, scores: RowScores, rows: Answers, coefficients: np.ndarray) -> float:
