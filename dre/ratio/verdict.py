@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from dre.features import Schema
+from dre.models.stepwise import Stepwise
+from dre.models.terms import Components
 from dre.ratio.folded import JUDGING_ROWS
 from dre.ratio.model import Encoder
 from dre.ratio.overlap import Overlap
@@ -46,7 +48,11 @@ def diagnose(encoder: Encoder, overlap: Overlap, source: np.ndarray, target: np.
         verdict, drivers = "no-shift", []
         reason = f"The source and the target cannot be told apart ({p}), so no row is reweighted."
         if p_value < LEVEL:
-            found = [*outside.index[outside > DRIVING_SHARE], *leading] or _ranked(gaps[moved]).index[:5]
+            # A dense term spreads some credit over bystanders, so a driver must also stand out by itself.
+            own = np.array(encoder.names)[moved | _in_most_surveys(whole.surveys)]
+            found = [*outside.index[outside > DRIVING_SHARE], *(name for name in leading if name in own)] or _ranked(
+                gaps[moved]
+            ).index[:5]
             verdict, drivers = "shift", list(dict.fromkeys(found))
             reason = f"The target differs from the source ({p}){f', mostly in {listing(drivers)}' if drivers else ''}."
         if overlap.share >= NOTABLE_SHARE:
@@ -54,6 +60,14 @@ def diagnose(encoder: Encoder, overlap: Overlap, source: np.ndarray, target: np.
     balance = pd.DataFrame({"before": _ranked(gaps), "after": np.nan}).rename_axis("column")
     aside = set_aside(encoder.schema)
     return Diagnosis(verdict, reason, p_value, overlap.share, tuple(drivers), aside, balance, tuple(notes))
+
+
+def _in_most_surveys(surveys: tuple[Stepwise, ...]) -> np.ndarray:
+    """A mask of the columns that most folds give a term of their own."""
+    votes = np.zeros(len(surveys[0].importance))
+    for survey in surveys:
+        votes[[j for term in survey.terms if not isinstance(term, Components) for j in term.columns]] += 1
+    return votes > len(surveys) / 2
 
 
 def _ranked(values: pd.Series) -> pd.Series:

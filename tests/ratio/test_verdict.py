@@ -107,3 +107,10 @@ def test_a_real_shift_shows_through_groups(error):
     target["own"] += 1
     ratio = AutoRatio(roles=Roles(group="visit"), random_state=0).fit(source, target)
     assert error(ratio.weights_, np.exp(source.own)) < 0.15
+
+
+def test_bystanders_of_a_weak_shift_are_not_named(gaussians):
+    for seed in range(4):
+        source, target, _ = gaussians(15_000, 15_000, columns=12, mean=0.15, seed=seed)
+        target[["b", "c"]] += 0.15
+        assert set(prepare(source, target).diagnosis.drivers) == {"a", "b", "c"}
