@@ -6,7 +6,7 @@ from argparse import Namespace
 from dre.cli.arguments import given_settings
 from dre.features import ignore_source_only
 from dre.methods import METHODS
-from dre.pipeline.outputs import check_file, weight_table
+from dre.pipeline.outputs import check_file, weight_lines
 from dre.pipeline.samples import read_samples
 from dre.pipeline.words import describe_columns, describe_shift
 from dre.ratio.steps import prepare, refit, search, select
@@ -27,5 +27,5 @@ def main(arguments: Namespace) -> None:
     log.info("Read %s\n%s", samples, describe_columns(problem.schema))
     selection = select(problem, [search(problem, method) for method in METHODS])
     fit = refit(problem, selection, settings.max_weight, settings.relative)
-    log.info("%s", "\n".join(describe_shift(fit.diagnosis, fit)))
-    write_csv([weight_table(fit.weights, samples.source, problem.schema.roles.key)], arguments.file)
+    log.info("%s", "\n".join([*describe_shift(fit.diagnosis, fit), *(f"Note: {note}" for note in samples.notes)]))
+    write_csv(weight_lines(fit, samples), arguments.file)

@@ -17,6 +17,9 @@ from dre.tables.options import ReadOptions
 FORMAT = 1
 DEFAULT_NAME = "dre"
 LOCATIONS = ("source", "target", "table")
+# At 500 columns, a sample of this size takes 8 GB. More rows than this no longer change the weights.
+MAX_ROWS = 2_000_000
+DASK = "spread the work over Dask: local, or the address of a scheduler"
 T = TypeVar("T", Roles, ReadOptions)
 
 
@@ -73,6 +76,7 @@ class Settings(Options):
         "data", "CONDITION", 'a marking column, or what holds for target rows, such as "year >= 2024"'
     )
     target_query: str | None = option("data", "SQL", "what to read for the target, where --query reads the source")
+    max_rows: int = option("data", "ROWS", "fit on a random sample of a larger source or target", MAX_ROWS, ge=100)
 
     label: str | None = option("columns", "COLUMN", "what the model predicts")
     prediction: str | None = option("columns", "COLUMN", "judge these outputs of your own model, and train nothing")
@@ -100,6 +104,7 @@ class Settings(Options):
     promote: bool = option("record", "", "serve the new predictor without comparing it to the champion's", False)
     name: str = option("record", "NAME", "the name of the MLflow experiment and model", DEFAULT_NAME)
     out: Path = option("record", "DIR", "the folder for weights, report and summary", Path("dre-output"))
+    dask: str | None = option("record", "CLUSTER", DASK)
 
     @field_validator("name")
     @classmethod
@@ -133,6 +138,7 @@ class ApplySettings(Options):
     out: Path | None = option("applying", "FILE", "the CSV file to write, instead of standard output")
     keep: list[str] = option("applying", "COLUMN", "copy these columns to the output", [])
     key: str | None = option("applying", "COLUMN", "the same, for one column")
+    dask: str | None = option("applying", "CLUSTER", DASK)
 
 
 def read_settings(file: Path) -> dict[str, Any]:

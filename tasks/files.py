@@ -13,7 +13,7 @@ from dre.tasks.base import step
 
 @step()
 def write_outputs(folder: Path, outcome: Outcome, samples: Samples, report: str) -> None:
-    outputs.write_outputs(folder, outcome, samples.source, report)
+    outputs.write_outputs(folder, outcome, samples, report)
 
 
 @step()

@@ -92,6 +92,7 @@ class Outcome:
         training: None when the run only judges a prediction column.
         promotion: None when nothing was trained.
         notes: Sentences about the labels and the estimate. Those about the shift are in `diagnosis.notes`.
+        sampled_from: How many rows the source and the target have in all, for each that was fitted on a sample.
         run_id: The parent MLflow run.
         version: The registered model's version.
     """
@@ -113,5 +114,6 @@ class Outcome:
     training: Training | None = None
     promotion: Promotion | None = None
     notes: tuple[str, ...] = ()
+    sampled_from: tuple[int | None, int | None] = (None, None)
     run_id: str | None = None
     version: int | None = None

@@ -1,16 +1,19 @@
 """The files that a command leaves behind: checked early, and written whole or not at all."""
 
 import os
-from collections.abc import Iterable
+import pickle
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
-import numpy as np
 import pandas as pd
 
 from dre.errors import InputError
+from dre.features.role_columns import read_weight
 from dre.pipeline.outcome import Outcome
+from dre.pipeline.samples import Samples
 from dre.pipeline.summary import summary_text
+from dre.ratio.results import RatioFit
 from dre.settings import Settings
 from dre.tables import partitions, write_csv
 
@@ -52,9 +55,24 @@ def _is_read_from(file: Path, location: str) -> bool:
     return file.exists() and any(Path(part).exists() and file.samefile(part) for part in partitions(location))
 
 
-def weight_table(weights: np.ndarray, source: pd.DataFrame, key: str | None) -> pd.DataFrame:
-    """A line for each source row, with its key if it has one."""
-    return beside(source[[key] if key else []], pd.DataFrame({"weight": weights}))
+def weight_lines(fit: RatioFit, samples: Samples) -> Iterator[pd.DataFrame]:
+    """A line for each source row, with its key if it has one. A source that was sampled goes through the ratio."""
+    roles = fit.model.schema.roles
+    keys = [roles.key] if roles.key else []
+    if samples.whole_source is None:
+        yield beside(samples.source[keys], pd.DataFrame({"weight": fit.weights}))
+        return
+    # The mean is known only at the end, and a query may not give its rows in the same order twice.
+    with TemporaryFile() as spool:
+        batches, rows, total = 0, 0, 0.0
+        for batch in samples.whole_source(fit.model.schema):
+            weights = fit.model.predict(batch) * read_weight(batch, roles.source_weight, "the source")
+            pickle.dump((batch[keys], weights), spool)
+            batches, rows, total = batches + 1, rows + len(batch), total + weights.sum()
+        spool.seek(0)
+        for _ in range(batches):
+            kept, weights = pickle.load(spool)
+            yield beside(kept, pd.DataFrame({"weight": weights * rows / total}))
 
 
 def beside(kept: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
@@ -67,13 +85,13 @@ def beside(kept: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([kept.reset_index(drop=True), results], axis=1)
 
 
-def write_outputs(folder: Path, outcome: Outcome, source: pd.DataFrame, report: str) -> None:
+def write_outputs(folder: Path, outcome: Outcome, samples: Samples, report: str) -> None:
     """Replace an earlier run's files with this run's. Where there is a summary, the other files are of its run."""
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".draft-") as scratch:
         draft = Path(scratch)
         if outcome.fit:
-            write_csv([weight_table(outcome.fit.weights, source, outcome.schema.roles.key)], draft / WEIGHTS)
+            write_csv(weight_lines(outcome.fit, samples), draft / WEIGHTS)
         (draft / REPORT).write_text(report, encoding="utf-8")
         (draft / SUMMARY).write_text(summary_text(outcome))
         (folder / SUMMARY).unlink(missing_ok=True)

@@ -48,6 +48,8 @@ def begin(samples: Samples, settings: Settings) -> tuple[Problem, Goal, Outcome]
         problem.diagnosis,
         goal.task,
         goal.metric,
+        notes=samples.notes,
+        sampled_from=samples.sampled_from,
     )
     return problem, goal, outcome
 
@@ -80,7 +82,7 @@ def conclude(outcome: Outcome, study: Study, comparisons: Sequence[Comparison], 
         real=candidate.real,
         target_labels=int(study.target_labels.notna().sum()),
         training=candidate.training,
-        notes=tuple(label_notes(study.source, study.labels, outcome.schema)),
+        notes=(*outcome.notes, *label_notes(study.source, study.labels, outcome.schema)),
     )
 
 

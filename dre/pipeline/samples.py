@@ -1,36 +1,77 @@
 """The source and the target, from wherever the settings say they are."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import pandas as pd
 
 from dre.errors import InputError
+from dre.features import Schema
 from dre.settings import Settings
-from dre.tables import read_table, redact, split_table
+from dre.tables import read_batches, read_table, redact, sample_table, split_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Samples:
-    """Two tables, as the gate's frames, and where they came from, without any password."""
+    """Two tables, as the gate's frames, and where they came from, without any password.
+
+    Attributes:
+        sampled_from: How many rows each has in all, if these are only a sample of them.
+        whole_source: Gives all the rows of a source that was sampled, in batches.
+    """
 
     source: pd.DataFrame
     target: pd.DataFrame
     source_name: str = "source"
     target_name: str = "target"
+    sampled_from: tuple[int | None, int | None] = (None, None)
+    whole_source: Callable[[Schema], Iterable[pd.DataFrame]] | None = None
 
     def __repr__(self) -> str:
         return f"{len(self.source):,} source rows and {len(self.target):,} target rows"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        sides = zip(("source", "target"), (self.source, self.target), self.sampled_from, strict=True)
+        return tuple(
+            f"The fit used {len(rows):,} of the {side}'s {total:,} rows, drawn by --seed. For more, raise --max-rows."
+            for side, rows, total in sides
+            if total
+        )
+
+    def at_most(self, rows: int, seed: int) -> Self:
+        """The same with a random sample of each table that has more rows."""
+        source, target = (
+            side.sample(rows, random_state=seed).sort_index().reset_index(drop=True) if len(side) > rows else side
+            for side in (self.source, self.target)
+        )
+        few = replace(self, source=source, target=target)
+        return few.drawn_from(len(self.source), len(self.target), partial(_in_one_batch, self.source))
+
+    def drawn_from(self, source: int, target: int, whole_source: Callable[[Schema], Iterable[pd.DataFrame]]) -> Self:
+        totals = (source if source > len(self.source) else None, target if target > len(self.target) else None)
+        return replace(self, sampled_from=totals, whole_source=whole_source if totals[0] else None)
+
+
+def _in_one_batch(rows: pd.DataFrame, schema: Schema) -> list[pd.DataFrame]:
+    return [rows]
 
 
 def read_samples(settings: Settings) -> Samples:
     if settings.table and settings.split:
         source, target = split_table(read_table(settings.table, settings.reading), settings.split)
         name = redact(settings.table)
-        return Samples(source, target, f"the source rows of {name}", f"the target rows of {name}")
+        samples = Samples(source, target, f"the source rows of {name}", f"the target rows of {name}")
+        return samples.at_most(settings.max_rows, settings.seed)
     first, second = settings.locations
     readings = settings.reading, replace(settings.reading, query=settings.target_query or settings.query)
     if first == second and settings.query and not settings.target_query:
         raise InputError(
             "The source and the target are the same query. Add --target-query, or use --table and --split."
         )
-    return Samples(read_table(first, readings[0]), read_table(second, readings[1]), redact(first), redact(second))
+    source, source_rows = sample_table(first, settings.max_rows, readings[0], settings.seed)
+    target, target_rows = sample_table(second, settings.max_rows, readings[1], settings.seed)
+    samples = Samples(source, target, redact(first), redact(second))
+    return samples.drawn_from(source_rows, target_rows, partial(read_batches, first, options=readings[0]))
