@@ -1,15 +1,19 @@
 """Fit any scikit-learn model with weights."""
 
-from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
-from dre.decisions.labels import as_labels, plain
+from dre.decisions.labels import as_labels, numbers, plain
 from dre.errors import InputError
 
 
@@ -18,12 +22,17 @@ def weight_parameter(estimator: Any) -> str:
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return f"{name}__{weight_parameter(last)}"
-    parameters = signature(estimator.fit).parameters
-    if "sample_weight" in parameters:
+    if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
-    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    if inner is not None and any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return weight_parameter(inner)
+    # These hand any argument of `fit` on to the models inside them.
+    if isinstance(estimator, TransformedTargetRegressor):
+        return weight_parameter(LinearRegression() if estimator.regressor is None else estimator.regressor)
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return weight_parameter(estimator.estimator)
+    if isinstance(estimator, VotingClassifier | VotingRegressor | StackingClassifier | StackingRegressor):
+        members = [member for _, member in estimator.estimators if member != "drop"]
+        if all(weight_parameter(member) == "sample_weight" for member in members):
+            return "sample_weight"
     raise InputError(
         f"{type(estimator).__name__} takes no sample_weight, so it cannot be trained with weights. "
         "Choose a model that does, such as a linear model, a forest or boosted trees."
@@ -44,6 +53,9 @@ def fit_weighted(estimator: Any, rows: Any, labels: ArrayLike, weights: ArrayLik
     """A fitted clone. Rows without a label are left out, and the weights of the rest are scaled to mean 1."""
     series = as_labels(labels, rows.shape[0])
     known = series.notna().to_numpy()
+    values = numbers(series[known]) if is_regressor(estimator) else plain(series[known])
+    if is_classifier(estimator) and series.nunique() < 2:
+        raise InputError("The labels are all of one class, so there is nothing to learn. Add rows of another.")
     passed = {}
     if weights is not None:
         name, used = weight_parameter(estimator), np.asarray(weights, float)[known]
@@ -53,4 +65,4 @@ def fit_weighted(estimator: Any, rows: Any, labels: ArrayLike, weights: ArrayLik
         passed = {name: used / used.mean()} if np.ptp(used) else {}
     # With routing on, scikit-learn would refuse weights that no step has asked for.
     with config_context(enable_metadata_routing=False):
-        return clone(estimator).fit(rows if known.all() else take_rows(rows, known), plain(series[known]), **passed)
+        return clone(estimator).fit(rows if known.all() else take_rows(rows, known), values, **passed)

@@ -1,17 +1,23 @@
 """The user's model gets the rows as the user gave them, less the columns that are no features."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
 
 from dre.errors import InputError
 from dre.features import Schema, as_frame, require_column
 from dre.features.frames import UNNAMED
 from dre.features.naming import non_features
+
+# Enough rows for a pipeline's early steps to show which columns they use.
+PROBE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,13 @@ class ModelInput:
         wanted |= {column.name for column in schema.columns if column.reason.startswith("constant")}
         if not wanted.intersection(names):
             raise InputError("No column is left for the model. Check the roles.")
-        return cls.of(source, [name for name in names if name in wanted])
+        while True:
+            chosen = cls.of(source, [name for name in names if name in wanted])
+            complaint = _complaint(estimator, chosen.select(as_frame(source)[:PROBE_ROWS]))
+            missed = {name for name in names if name not in wanted and repr(name) in complaint}
+            if not missed:
+                return chosen
+            wanted |= missed
 
     @property
     def n_features(self) -> int:
@@ -93,6 +105,18 @@ class ModelInput:
 
 def _all_but_label(frame: pd.DataFrame, schema: Schema) -> list[str]:
     return [name for name in frame if name != schema.roles.label]
+
+
+def _complaint(estimator: Any, rows: Any) -> str:
+    """What a pipeline's early steps say if they look for a column in vain, as a user's own function may."""
+    try:
+        if isinstance(estimator, Pipeline) and len(estimator) > 1:
+            with warnings.catch_warnings(action="ignore"):
+                clone(estimator[:-1]).fit_transform(rows)
+    except Exception as error:
+        # A fault that names no column shows again, and in full, in the real fit.
+        return str(error)
+    return ""
 
 
 def _picked(estimator: Any) -> Iterator[str | None]:

@@ -6,11 +6,12 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier, is_regressor
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import VotingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from dre import ImportanceWeighted, InputError, Roles, estimate_performance
@@ -78,7 +79,9 @@ def test_weights_reach_the_last_step_however_deep(curved):
     repeated = LinearRegression().fit(
         curved.source.loc[curved.source.index.repeat(weights)], curved.labels.repeat(weights)
     )
-    nested = make_pipeline(StandardScaler(), TransformedTargetRegressor(make_pipeline(LinearRegression())))
+    nested = make_pipeline(
+        StandardScaler(), TransformedTargetRegressor(make_pipeline(VotingRegressor([("line", LinearRegression())])))
+    )
     fitted = fit_weighted(nested, curved.source, curved.labels, weights)
     assert fitted.predict(curved.target) == pytest.approx(repeated.predict(curved.target))
 
@@ -86,6 +89,10 @@ def test_weights_reach_the_last_step_however_deep(curved):
 def test_what_cannot_be_trained_is_refused(curved, train):
     with pytest.raises(InputError, match="KNeighborsRegressor takes no sample_weight"):
         train(make_pipeline(StandardScaler(), KNeighborsRegressor()))
+    with pytest.raises(InputError, match="one class"):
+        train(LogisticRegression(), np.zeros(1000))
+    with pytest.raises(InputError, match="finite numbers"):
+        train(Ridge(), curved.labels.mask(curved.labels > 5, np.inf))
     with pytest.raises(InputError, match="ridge__alpha"):
         train(make_pipeline(Ridge()), grid={"alpha": [1]})
     with pytest.raises(InputError, match="target=target"):
@@ -135,6 +142,13 @@ def test_columns_picked_by_position_stay_where_they_are(curved):
     second = make_pipeline(make_column_transformer(("passthrough", [1])), LinearRegression())
     model = ImportanceWeighted(second, random_state=0).fit(source, source[:, 1], target=target)
     assert model.predict(target) == pytest.approx(target[:, 1])
+
+
+def test_a_step_that_needs_an_identifier_still_gets_it(curved):
+    source, target = (rows.assign(row_id=rows.index + k) for k, rows in ((0, curved.source), (1000, curved.target)))
+    steps = make_pipeline(FunctionTransformer(lambda rows: rows.drop(columns="row_id")), Ridge())
+    model = ImportanceWeighted(steps, random_state=0).fit(source, curved.labels, target=target)
+    assert list(model.estimator_[-1].feature_names_in_) == ["x", "shop"]
 
 
 def test_with_no_overlap_it_trains_unweighted_and_says_so(curved):
