@@ -1,4 +1,4 @@
-"""`dre apply`: weigh and predict new rows. It calls what the flow's tasks call, and so starts no Prefect server."""
+"""`dre apply`: weigh and predict new rows. Without Dask it calls what the flow's tasks call, and needs no Prefect."""
 
 import logging
 from argparse import Namespace
@@ -11,5 +11,16 @@ from dre.tasks.champion import load_version, require_champion
 
 def main(arguments: Namespace) -> None:
     settings = ApplySettings.load(**given_settings(arguments, ApplySettings))
-    rows = apply_to_file(load_version(require_champion(settings.name)), settings)
+    champion = require_champion(settings.name)
+    rows = _on_dask(settings) if settings.dask else apply_to_file(load_version(champion), settings)
     logging.getLogger(__name__).info("Wrote %s rows to %s.", f"{rows:,}", settings.out or "standard output")
+
+
+def _on_dask(settings: ApplySettings) -> int:
+    from dre.flows.server import reaching_prefect
+
+    with reaching_prefect() as ready:
+        from dre.flows.apply import apply_champion
+
+        ready()
+        return apply_champion(settings)

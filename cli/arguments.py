@@ -9,6 +9,8 @@ from dre import __version__
 from dre.errors import InputError
 from dre.settings import DEFAULT_NAME, ApplySettings, Options, Settings
 
+RUN_GROUPS = ["data", "time", "columns", "weights", "model", "record", "reading"]
+
 
 class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -32,18 +34,35 @@ def make_parser() -> Parser:
         "weigh, train, estimate, report and register; with no data, on the bundled example",
         "[CONFIG] [--source PLACE --target PLACE --label COLUMN] [options]",
     )
-    add_settings(run, Settings, ["data", "columns", "weights", "model", "record", "reading"])
+    add_settings(run, Settings, RUN_GROUPS)
 
     weigh = command("weigh", "write a weight for each source row", "[CONFIG] [--source PLACE --target PLACE] [options]")
     weigh.add_argument("--out", dest="file", type=Path, help=ApplySettings.model_fields["out"].description)
-    add_settings(weigh, Settings, ["data", "columns", "weights", "reading"])
+    add_settings(weigh, Settings, ["data", "time", "columns", "weights", "reading"])
 
-    for reader in run, weigh:
+    backtest = command(
+        "backtest",
+        "replay a table period by period, and see whether dre would have helped",
+        "[CONFIG] [--table PLACE --label COLUMN --time COLUMN --window SPAN] [options]",
+    )
+    backtest.add_argument("--periods", type=int, metavar="N", help="replay only the last N periods")
+    add_settings(backtest, Settings, RUN_GROUPS)
+
+    for reader in run, weigh, backtest:
         reader.add_argument("config", nargs="?", metavar="CONFIG", help="a TOML file of settings, which flags override")
 
     apply = command("apply", "weigh and predict new rows with the champion model", "ROWS [options]")
     apply.add_argument("rows", metavar="ROWS", help="a file, folder, glob or URL")
     add_settings(apply, ApplySettings, ["applying", "reading"])
+
+    schedule = command("schedule", "run a settings file regularly", "CONFIG (--cron TEXT | --interval SPAN) [options]")
+    schedule.add_argument("config", metavar="CONFIG", help="a TOML file of settings, which each run reads anew")
+    when = schedule.add_mutually_exclusive_group(required=True)
+    when.add_argument("--cron", metavar="TEXT", help='when to run, such as "0 6 * * 1" for Mondays at six')
+    when.add_argument("--interval", metavar="SPAN", help="the time between runs, such as 15m, 6h or 1d")
+    schedule.add_argument("--timezone", default="UTC", metavar="ZONE", help="such as Europe/Paris (default: UTC)")
+    schedule.add_argument("--now", action="store_true", help="also run once at the start")
+    schedule.add_argument("--port", type=int, help="Prefect's port on 127.0.0.1 (default: 4200, or any free one)")
 
     rollback = command("rollback", "make the previous champion the champion again", "[options]")
     rollback.add_argument("--name", default=DEFAULT_NAME, help=ApplySettings.model_fields["name"].description)

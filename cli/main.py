@@ -7,42 +7,48 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from dre.cli.arguments import make_parser
+from dre.cli.stopping import BAD_INPUT, FAILED, INTERRUPTED, NO_OVERLAP, blame, interrupt_promptly, leave_soon, stop
 from dre.errors import InputError, NoOverlapError
 from dre.pipeline.state import NO_TELEMETRY, home, set_defaults
 
-FAILED, BAD_INPUT, NO_OVERLAP, INTERRUPTED = 1, 2, 3, 130
-
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Without `argv`, the process is the command's own, and is ended promptly if the command is cut short."""
+    if argv is not None:
+        return _run(argv)
+    interrupt_promptly()
+    if status := _run(sys.argv[1:]):
+        leave_soon(status)
+    return status
+
+
+def _run(argv: Sequence[str]) -> int:
     parser = make_parser()
     try:
         arguments = parser.parse_args(argv)
         if arguments.command is None:
             parser.print_help()
             return 0
-        _set_up()
+        _set_up(unattended=arguments.command == "schedule")
         # Each command is a module, so that it loads only what it needs.
         import_module(f"dre.cli.{arguments.command}").main(arguments)
     except InputError as error:
-        return _stop(str(error), BAD_INPUT)
+        return stop(str(error), BAD_INPUT)
     except NoOverlapError as error:
-        return _stop(f"No weights. {error}", NO_OVERLAP)
+        return stop(f"No weights. {error}", NO_OVERLAP)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        return _stop(str(error), FAILED)
     except KeyboardInterrupt:
-        return _stop("Interrupted.", INTERRUPTED)
+        return stop("Interrupted.", INTERRUPTED)
+    except Exception as error:
+        if message := blame(error):
+            return stop(message, FAILED)
+        raise
     return 0
 
 
-def _stop(message: str, status: int) -> int:
-    print(f"dre: {message}", file=sys.stderr)
-    return status
-
-
-def _set_up() -> None:
+def _set_up(unattended: bool) -> None:
     set_defaults(
         {
             **NO_TELEMETRY,
@@ -52,8 +58,10 @@ def _set_up() -> None:
             "MLFLOW_LOGGING_LEVEL": "ERROR",
             "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
             "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-            # MLflow's seven retries take four minutes to give up on a server that is down.
-            "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+            # To give up on a server takes MLflow four minutes with seven retries, and a quarter of one with three.
+            "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "7" if unattended else "3",
+            # The same for Prefect, where five take a minute.
+            "PREFECT_CLIENT_MAX_RETRIES": "5" if unattended else "3",
         }
     )
     progress = logging.getLogger("dre")

@@ -3,12 +3,14 @@
 import logging
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 
 from dre import example
 from dre.cli.arguments import given_settings
-from dre.cli.main import NO_OVERLAP
+from dre.cli.stopping import NO_OVERLAP
 from dre.pipeline.checks import check_inputs
 from dre.pipeline.closing import describe_outcome
+from dre.pipeline.goal import Goal
 from dre.pipeline.outputs import REPORT, SUMMARY, WEIGHTS
 from dre.pipeline.state import home
 from dre.settings import LOCATIONS, Settings
@@ -27,16 +29,11 @@ def main(arguments: Namespace) -> None:
     from dre.flows.server import reaching_prefect
 
     log.info("Starting Prefect and MLflow")
-    with reaching_prefect():
+    with reaching_prefect() as ready:
         from dre.flows.run import run_pipeline
-        from dre.tasks.champion import check_name
-        from dre.tasks.store import open_store
 
-        open_store()
-        if goal:
-            check_name(settings.name, goal)
-
-    outcome = run_pipeline(settings)
+        check_servers(settings, goal, ready)
+        outcome = run_pipeline(settings)
     files = [REPORT, SUMMARY, *([WEIGHTS] if outcome.fit else [])]
     log.info(
         "\n%s\nIn %s: %s. To compare the methods, run `dre ui`.",
@@ -46,6 +43,20 @@ def main(arguments: Namespace) -> None:
     )
     if outcome.fit is None:
         sys.exit(NO_OVERLAP)
+
+
+def check_servers(settings: Settings, goal: Goal | None, ready: Callable[[], str]) -> str:
+    """Refuse a store or a cluster that cannot carry the run. Returns Prefect's address, once it is `ready`."""
+    from dre.tasks.champion import check_name
+    from dre.tasks.spreading import check_cluster
+    from dre.tasks.store import open_store
+
+    open_store()
+    if goal:
+        check_name(settings.name, goal)
+    url = ready()
+    check_cluster(settings.dask)
+    return url
 
 
 def _settings(arguments: Namespace) -> Settings:

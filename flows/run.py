@@ -10,7 +10,9 @@ from dre.pipeline.outputs import check_outputs
 from dre.pipeline.training import weight_sets
 from dre.settings import Settings
 from dre.tasks import files, registry, stages, tracking
+from dre.tasks.announcing import announce
 from dre.tasks.champion import check_name, find_champion, one_run_at_a_time
+from dre.tasks.spreading import spread
 
 
 @flow(name="dre-run", persist_result=False)
@@ -25,8 +27,8 @@ def run_pipeline(settings: Settings) -> Outcome:
 
         candidate = None
         if outcome.diagnosis.verdict != "no-overlap":
-            searches = [stages.search_method.submit(problem, method) for method in METHODS]
-            fit = stages.select_weights(problem, [search.result() for search in searches], settings)
+            calls = [{"problem": problem, "method": method} for method in METHODS]
+            fit = stages.select_weights(problem, list(spread(stages.search_method, calls, settings.dask)), settings)
 
             study, holdout = stages.hold_out_rows(samples, fit, goal, settings)
             training = stages.train_model.submit(study, holdout, settings)
@@ -49,4 +51,5 @@ def run_pipeline(settings: Settings) -> Outcome:
             # Last of all, so that a run that fails never moves the alias.
             if outcome.version:
                 registry.crown(settings.name, outcome.version)
+    announce(outcome)
     return outcome

@@ -1,53 +1,71 @@
 """The Prefect server that a command's flows report to."""
 
-import signal
-import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock
 from prefect import get_client
-from prefect.settings import get_current_settings
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
-from dre.errors import InputError
-from dre.tables import redact
+from dre.flows.processes import HOST, await_server, free_port, tethered
+from dre.tables import UnavailableError, redact
+from dre.tables.drafts import building
 
-# A first start builds Prefect's database, which on a busy machine outlasts its own limit of 20 seconds.
-START_SECONDS = 180
+APP = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "error"]
+# A server that takes longer than this to say that it is well will not carry a run.
+ANSWER_SECONDS = 10
 
 
 @contextmanager
-def reaching_prefect() -> Iterator[None]:
-    """Check the server that is set, or start Prefect's temporary one, while the body does other slow work.
+def reaching_prefect(port: int | None = None) -> Iterator[Callable[[], str]]:
+    """Check the server that is set, or start one for the length of the block.
 
-    Prefect's clients find the temporary server by themselves, and it stops when the process exits.
+    Do other slow work first, then call what is yielded: it waits for the server, and returns its address.
+    With a port, the server also has its pages and its scheduler.
     """
     if url := get_current_settings().api.url:
-        _check(url)
-        yield
+        check_prefect()
+        yield lambda: url
         return
-    # Seconds of imports, which a run on a real server does not need.
-    from prefect.server.api.server import SubprocessASGIServer
-
-    def start() -> None:
-        # The server inherits this thread's mask. If Ctrl-C stopped it too, the flow would wait to report its own end.
-        if sys.platform != "win32":
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    home, lasting, port = get_current_settings().home, port is not None, port or free_port()
+    origin, journal = f"http://{HOST}:{port}", home / ("server.log" if lasting else "temporary-server.log")
+    variables = {
+        "PREFECT__SERVER_EPHEMERAL": "" if lasting else "1",
+        "PREFECT__SERVER_FINAL": "1",
+        "PREFECT_UI_API_URL": f"{origin}/api",
+        "PREFECT_UI_STATIC_DIRECTORY": str(home / "pages"),
+        # Left alone, Prefect lets any web page that the user has open call its API.
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin,
+    }
+    home.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as starting:
         # Two first runs would otherwise build the same database at once.
-        with FileLock(get_current_settings().home / "start.lock"):
-            SubprocessASGIServer().start(START_SECONDS)
+        starting.enter_context(FileLock(home / "start.lock"))
+        starting.enter_context(building(home / "prefect.db"))
 
-    with ThreadPoolExecutor(1) as pool:
-        started = pool.submit(start)
-        yield
-        started.result()
+        def ready() -> str:
+            await_server(server, port, "Prefect", journal)
+            starting.close()
+            return f"{origin}/api"
+
+        with tethered(APP, port, variables, journal) as server, temporary_settings({PREFECT_API_URL: f"{origin}/api"}):
+            try:
+                yield ready
+            finally:
+                APILogWorker.drain_all(ANSWER_SECONDS, at_exit=False)
+                EventsWorker.drain_all(ANSWER_SECONDS, at_exit=False)
 
 
-def _check(url: str) -> None:
-    with get_client(sync_client=True) as client:
+def check_prefect() -> None:
+    """Raises UnavailableError unless the server that is set answers."""
+    with (
+        temporary_settings({"client.max_retries": 0, "client.server_version_check_enabled": False}),
+        get_client({"timeout": ANSWER_SECONDS}, sync_client=True) as client,
+    ):
         if error := client.api_healthcheck():
-            raise InputError(
-                f"Prefect at {redact(url)} does not answer ({type(error).__name__}). "
+            raise UnavailableError(
+                f"Prefect at {redact(str(client.api_url))} does not answer ({type(error).__name__}). "
                 "Start it, or unset PREFECT_API_URL to run without it."
             )

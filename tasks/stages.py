@@ -16,12 +16,12 @@ from dre.ratio.results import RatioFit
 from dre.ratio.search import Entry, search
 from dre.report import render_report
 from dre.settings import Settings
-from dre.tasks.base import step
+from dre.tasks.base import reading_step, step
 
 log = logging.getLogger(__name__)
 
 
-@step()
+@reading_step()
 def load_tables(settings: Settings) -> Samples:
     log.info("Reading the tables")
     return read_samples(settings)

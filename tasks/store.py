@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -11,12 +11,17 @@ from urllib.parse import quote
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 
 from dre.errors import InputError
 from dre.pipeline.state import home
-from dre.tables import redact
+from dre.tables import UnavailableError, redact
+from dre.tables.drafts import building
 
 FORMAT = 1
+# A server that takes longer than this to say that it is well will not carry a run.
+ANSWER_SECONDS = 10
 # MLflow stores absolute paths in these columns, so they go stale when the folder moves.
 PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -53,11 +58,28 @@ def require_store() -> MlflowClient:
     return open_store()
 
 
+def is_server() -> bool:
+    return tracking_uri().startswith(("http://", "https://"))
+
+
+def check_server() -> None:
+    """Ask once, where MLflow's client would go on trying for minutes."""
+    if is_server():
+        try:
+            server = get_default_host_creds(tracking_uri())
+            http_request(server, "/health", "GET", max_retries=0, timeout=ANSWER_SECONDS)
+        except MlflowException:
+            raise UnavailableError(
+                f"MLflow at {redact(tracking_uri())} does not answer. Start it, or check MLFLOW_TRACKING_URI."
+            ) from None
+
+
 @cache
 def _open(uri: str) -> MlflowClient:
+    check_server()
     try:
         # Two processes that create one SQLite store at once crash.
-        with lock("store"):
+        with lock("store"), nullcontext() if named_uri() else building(home() / "mlflow.db"):
             client = MlflowClient(uri)
             client.search_registered_models(max_results=1)
             if not named_uri():

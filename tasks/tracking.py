@@ -15,7 +15,6 @@ from typing import Any
 
 import pandas as pd
 from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 from prefect.runtime import flow_run
 
 import dre
@@ -29,7 +28,8 @@ from dre.ratio.results import MethodFit
 from dre.settings import Settings
 from dre.tables import fingerprint, write_csv
 from dre.tasks.base import step
-from dre.tasks.store import experiment_id, open_store
+from dre.tasks.leftovers import FLOW_TAG, accounted, close_runs
+from dre.tasks.store import check_server, experiment_id, open_store
 
 log = logging.getLogger(__name__)
 
@@ -41,22 +41,24 @@ COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#d55e00", "#0072b2", "#999999")
 
 
 @contextmanager
-def recording(settings: Settings) -> Iterator[str]:
+def recording(settings: Settings, command: str = "dre run") -> Iterator[str]:
     """The id of a new parent run, which is closed as finished, failed or killed when the block ends."""
     client = open_store()
     tags = {f"version.{name}": version(name) for name in LIBRARIES}
     tags |= {"version.dre": dre.__version__, "version.python": platform.python_version()}
-    tags |= {"mlflow.source.name": "dre run", "prefect.flow_run_id": str(flow_run.id)}
-    run_id = client.create_run(experiment_id(settings.name), tags=tags, run_name=flow_run.name).info.run_id
-    try:
-        _log(run_id, params=settings.model_dump(mode="json", exclude_none=True))
-        yield run_id
-    except BaseException as error:
-        # The store may be what failed, and then the first error is the one to show.
-        with suppress(MlflowException):
-            client.set_terminated(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
-        raise
-    client.set_terminated(run_id)
+    tags |= {"mlflow.source.name": command, FLOW_TAG: str(flow_run.id)}
+    with accounted():
+        run_id = client.create_run(experiment_id(settings.name), tags=tags, run_name=flow_run.name).info.run_id
+        try:
+            log_values(run_id, params=settings.model_dump(mode="json", exclude_none=True))
+            yield run_id
+        except BaseException as error:
+            # The store may be what failed, and then the first error is the one to show.
+            with suppress(Exception):
+                check_server()
+                close_runs(str(flow_run.id), "FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        client.set_terminated(run_id)
 
 
 @step()
@@ -72,6 +74,7 @@ def log_comparisons(run_id: str, outcome: Outcome) -> None:
 def _log_child(parent: str, outcome: Outcome, comparison: Comparison, method: MethodFit, colour: str) -> None:
     client, name = open_store(), comparison.name
     tags = {"mlflow.parentRunId": parent, "mlflow.source.name": "dre run", "mlflow.runColor": colour, "method": name}
+    tags[FLOW_TAG] = str(flow_run.id)
     run_id = client.create_run(experiment_id(outcome.name), tags=tags, run_name=name).info.run_id
     figures = {
         "cdcv_score": comparison.score,
@@ -81,14 +84,10 @@ def _log_child(parent: str, outcome: Outcome, comparison: Comparison, method: Me
     shares = {candidate: round(share, 3) for candidate, share in method.shares.items()}
     best = max(shares, key=shares.__getitem__, default="none")
     params = {"method": name, "metric": outcome.metric, "best_candidate": best, "candidates": shares}
-    status = "FAILED"
-    try:
-        _log(run_id, figures | _scores(comparison.estimate, comparison.real), params)
-        with _artifacts(run_id) as folder:
-            pd.DataFrame({"weight": method.weights}).to_parquet(folder / "weights.parquet")
-        status = "FINISHED"
-    finally:
-        client.set_terminated(run_id, status)
+    log_values(run_id, figures | _scores(comparison.estimate, comparison.real), params)
+    with artifacts(run_id) as folder:
+        pd.DataFrame({"weight": method.weights}).to_parquet(folder / "weights.parquet")
+    client.set_terminated(run_id)
 
 
 @step()
@@ -107,8 +106,8 @@ def log_outcome(run_id: str, outcome: Outcome, samples: Samples, report: str) ->
     if promotion:
         figures |= {"promotion_gain": promotion.gain, "promotion_error": promotion.standard_error}
         tags |= {"promoted": str(promotion.promoted).lower(), "promotion_reason": promotion.reason}
-    _log(run_id, figures | _scores(outcome.estimate, outcome.real), tags=tags)
-    with _artifacts(run_id) as folder:
+    log_values(run_id, figures | _scores(outcome.estimate, outcome.real), tags=tags)
+    with artifacts(run_id) as folder:
         (folder / REPORT).write_text(report, encoding="utf-8")
         (folder / SUMMARY).write_text(summary_text(outcome))
         if outcome.fit:
@@ -130,7 +129,7 @@ def _scores(estimate: Estimate | None, real: float | None) -> dict[str, float | 
     }
 
 
-def _log(
+def log_values(
     run_id: str,
     metrics: Mapping[str, float | None] | None = None,
     params: Mapping[str, Any] | None = None,
@@ -151,7 +150,7 @@ def _text(value: Any) -> str:
 
 
 @contextmanager
-def _artifacts(run_id: str) -> Iterator[Path]:
+def artifacts(run_id: str) -> Iterator[Path]:
     """A folder whose files become the run's artifacts."""
     with TemporaryDirectory() as folder:
         yield Path(folder)

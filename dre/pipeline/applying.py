@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 10
 
 
-def apply_to_file(model: Model, settings: ApplySettings) -> int:
-    """Write a line for each row, all or none. Returns how many there were."""
+def apply_to_file(model: Model, settings: ApplySettings, batches: Iterable[pd.DataFrame] | None = None) -> int:
+    """Write a line for each row, all or none, from `batches` if others work them out. Returns how many there were."""
     if settings.out:
         check_file(settings.out, [settings.rows])
     done = 0
@@ -28,7 +28,7 @@ def apply_to_file(model: Model, settings: ApplySettings) -> int:
     def counted() -> Iterator[pd.DataFrame]:
         nonlocal done
         said = time.monotonic()
-        for batch in apply_to_batches(model, settings.rows, settings):
+        for batch in batches or apply_to_batches(model, settings.rows, settings):
             yield batch
             done += len(batch)
             if time.monotonic() - said > PROGRESS_SECONDS:

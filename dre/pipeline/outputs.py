@@ -87,9 +87,7 @@ def beside(kept: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
 
 def write_outputs(folder: Path, outcome: Outcome, samples: Samples, report: str) -> None:
     """Replace an earlier run's files with this run's. Where there is a summary, the other files are of its run."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".draft-") as scratch:
-        draft = Path(scratch)
+    with drafting(folder) as draft:
         if outcome.fit:
             write_csv(weight_lines(outcome.fit, samples), draft / WEIGHTS)
         (draft / REPORT).write_text(report, encoding="utf-8")

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from dre.tables.options import ReadOptions as ReadOptions
 from dre.tables.secrets import redact as redact
+from dre.tables.secrets import scrub as scrub
 
 if TYPE_CHECKING:
     from dre.tables.hashing import fingerprint as fingerprint
     from dre.tables.locations import UnavailableError as UnavailableError
     from dre.tables.locations import is_database as is_database
     from dre.tables.locations import partitions as partitions
+    from dre.tables.reading import digest_table as digest_table
     from dre.tables.reading import read_batches as read_batches
     from dre.tables.reading import read_table as read_table
     from dre.tables.reading import sample_table as sample_table
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 # The readers load on first use, so that settings and messages need no pandas.
 _HOMES = {
     "UnavailableError": "locations",
+    "digest_table": "reading",
     "fingerprint": "hashing",
     "is_database": "locations",
     "partitions": "locations",
@@ -29,7 +32,7 @@ _HOMES = {
     "split_table": "splitting",
     "write_csv": "writing",
 }
-__all__ = ["ReadOptions", "redact", *_HOMES]
+__all__ = ["ReadOptions", "redact", "scrub", *_HOMES]
 
 if not TYPE_CHECKING:
 

@@ -1,5 +1,6 @@
 """Read a table whole, in batches, or as a sample."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 
@@ -12,6 +13,7 @@ from dre.features.cells import Cells
 from dre.features.frames import FIRST_ROW, ORIGIN, listed, match_names
 from dre.tables.casting import cast_text
 from dre.tables.formats import READERS
+from dre.tables.hashing import fingerprint
 from dre.tables.locations import FORMATS, folder_values, is_database, opened, partitions, reported, suffixes
 from dre.tables.options import DEFAULTS, ReadOptions
 from dre.tables.secrets import Location, redact
@@ -57,6 +59,15 @@ def sample_table(
                 bar = thin()
         thin()
         return _finish(kept.pop(), location, options), total
+
+
+def digest_table(location: Location, options: ReadOptions = DEFAULTS) -> str:
+    """A digest of every cell, in bounded memory. Saving the same rows again does not change it."""
+    digest = hashlib.sha256()
+    with reported(location):
+        for batch in _batches(location, options):
+            digest.update(fingerprint(batch).encode())
+    return digest.hexdigest()
 
 
 def read_batches(location: Location, schema: Schema, options: ReadOptions = DEFAULTS) -> Iterator[pd.DataFrame]:

@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 import tempfile
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
@@ -16,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from dre.errors import InputError
+from dre.tables.drafts import drafting
 from dre.tables.secrets import Location
 
 # A spreadsheet runs a cell that starts like this, unless it is just a number.
@@ -48,9 +48,8 @@ def write_csv(batches: Iterable[pd.DataFrame], path: Location | None = None) -> 
 
 
 def _replace(batches: Iterable[pd.DataFrame], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
+    with drafting(path.parent) as folder:
+        draft = folder / "draft"
         with draft.open("xb") as stream:
             if path.exists():
                 shutil.copymode(path, draft)
@@ -58,8 +57,6 @@ def _replace(batches: Iterable[pd.DataFrame], path: Path) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _write(batches: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:

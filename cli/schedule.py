@@ -1,0 +1,69 @@
+"""`dre schedule`: run a settings file again and again, until stopped."""
+
+import logging
+import re
+from argparse import Namespace
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from filelock import Timeout
+
+from dre.errors import InputError
+from dre.flows.processes import free_port
+from dre.pipeline.checks import check_inputs
+from dre.pipeline.state import home
+from dre.settings import Settings
+from dre.tables import redact
+
+if TYPE_CHECKING:
+    from prefect.schedules import Schedule
+
+log = logging.getLogger(__name__)
+
+USUAL_PORT = 4200
+UNITS = {"": "seconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+# Intervals count from this Monday's midnight, so that a restart does not move the runs.
+ANCHOR = datetime(2024, 1, 1)
+
+
+def main(arguments: Namespace) -> None:
+    settings, schedule = Settings.load(arguments.config), _schedule(arguments)
+    goal = check_inputs(settings)
+    home().mkdir(parents=True, exist_ok=True)
+    from dre.flows.server import reaching_prefect
+
+    log.info("Starting Prefect and MLflow")
+    with suppress(KeyboardInterrupt), reaching_prefect(free_port(arguments.port, USUAL_PORT)) as ready:
+        from dre.cli.run import check_servers
+        from dre.flows.serving import serve
+        from dre.tasks.store import lock
+
+        try:
+            turn = lock(f"schedule-{settings.name}").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"A schedule for {settings.name!r} is running. Stop it, or set another name.") from None
+        with turn:
+            pages = redact(check_servers(settings, goal, ready)).removesuffix("/api")
+            log.info("Serving the schedule of %r. Prefect is at %s. Press Ctrl-C to stop.", settings.name, pages)
+            serve(Path(arguments.config).absolute(), settings.name, schedule, arguments.now)
+
+
+def _schedule(arguments: Namespace) -> "Schedule":
+    from prefect.schedules import Cron, Interval
+
+    try:
+        zone = ZoneInfo(arguments.timezone)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"{arguments.timezone!r} is no time zone. Give one such as Europe/Paris.") from None
+    if arguments.cron is not None:
+        try:
+            return Cron(arguments.cron, timezone=zone.key)
+        except ValueError:
+            raise InputError(f"Bad value for --cron: {arguments.cron!r}. Mondays at six are '0 6 * * 1'.") from None
+    if not (span := re.fullmatch(r"([1-9]\d{0,7})([smhdw]?)", arguments.interval)):
+        raise InputError(f"Bad value for --interval: {arguments.interval!r}. Give one such as 90s, 15m, 6h, 1d or 2w.")
+    interval = timedelta(**{UNITS[span[2]]: int(span[1])})
+    return Interval(interval, anchor_date=ANCHOR.replace(tzinfo=zone), timezone=zone.key)

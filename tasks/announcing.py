@@ -1,0 +1,30 @@
+"""What a finished run tells Prefect: its summary for the pages, and events for automations."""
+
+import logging
+from textwrap import indent
+
+import httpx
+from prefect.artifacts import create_markdown_artifact
+from prefect.events import emit_event
+
+from dre.pipeline.closing import describe_outcome
+from dre.pipeline.outcome import Outcome
+
+log = logging.getLogger(__name__)
+
+
+def announce(outcome: Outcome) -> None:
+    """The run's work is done by now, so nothing here may fail it."""
+    diagnosis, promotion = outcome.diagnosis, outcome.promotion
+    resource = {"prefect.resource.id": f"dre.model.{outcome.name}", "prefect.resource.name": outcome.name}
+    facts = {"run_id": outcome.run_id, "version": outcome.version, "drivers": list(diagnosis.drivers)}
+    if diagnosis.verdict != "no-shift":
+        emit_event(f"dre.{diagnosis.verdict}", resource, payload=facts | {"reason": diagnosis.reason})
+    if promotion and promotion.promoted:
+        emit_event("dre.promotion", resource, payload=facts | {"reason": promotion.reason})
+    # As a block of code, in which a column's name cannot become markup.
+    text = indent(f"{describe_outcome(outcome)}\nMLflow run: {outcome.run_id}", "    ", lambda line: True)
+    try:
+        create_markdown_artifact(text, "dre-summary", f"Verdict: {diagnosis.verdict}")
+    except (httpx.HTTPError, RuntimeError) as error:
+        log.warning("Prefect did not take the summary (%s).", type(error).__name__)
