@@ -40,7 +40,7 @@ def _run(argv: Sequence[str]) -> int:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
-        return stop("Interrupted.", INTERRUPTED)
+        return INTERRUPTED
     except Exception as error:
         if message := blame(error):
             return stop(message, FAILED)

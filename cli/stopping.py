@@ -12,6 +12,7 @@ from dre.tables import scrub
 FAILED, BAD_INPUT, NO_OVERLAP, INTERRUPTED = 1, 2, 3, 130
 # Time to close the records. Threads in the middle of a fit, or waiting for a dead server, could take minutes.
 GRACE_SECONDS = 6
+SIGNALS = signal.SIGINT, signal.SIGTERM
 
 _MLFLOW = "MLflow's store failed", "Check that its server is running and its disk is not full"
 _PREFECT = "Prefect's server failed", "Check that it is running and its disk is not full"
@@ -37,9 +38,9 @@ def blame(error: BaseException) -> str | None:
     return str(error) if isinstance(error, OSError) else None
 
 
-def leave_soon(status: int, message: str | None = None) -> None:
+def leave_soon(status: int) -> None:
     """End the process after the grace, if it has not ended by then. What it leaves is what `kill -9` would."""
-    timer = Timer(GRACE_SECONDS, lambda: os._exit(stop(message, status) if message else status))
+    timer = Timer(GRACE_SECONDS, os._exit, [status])
     timer.daemon = True
     timer.start()
 
@@ -48,8 +49,12 @@ def interrupt_promptly() -> None:
     """Make Ctrl-C and SIGTERM end the process soon, whatever its threads are doing."""
 
     def interrupt(number: int, frame: FrameType | None) -> None:
-        leave_soon(INTERRUPTED, "Interrupted.")
+        # A second signal would cut into the tidying up.
+        for each in SIGNALS:
+            signal.signal(each, lambda number, frame: None)
+        os.write(2, b"dre: Interrupted.\n")
+        leave_soon(INTERRUPTED)
         raise KeyboardInterrupt
 
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in SIGNALS:
         signal.signal(number, interrupt)

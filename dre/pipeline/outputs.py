@@ -4,7 +4,7 @@ import os
 import pickle
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from dre.pipeline.summary import summary_text
 from dre.ratio.results import RatioFit
 from dre.settings import Settings
 from dre.tables import partitions, write_csv
+from dre.tables.drafts import drafting
 
 WEIGHTS, REPORT, SUMMARY = "weights.csv", "report.html", "summary.json"
 
