@@ -22,6 +22,8 @@ from dre.models.rows import Rows
 
 # Each loss has its penalties, as shares of the largest eigenvalue of BᵀMB.
 PENALTIES = {"L2": (1e-5, 1e-7), "RKHS": (3e-3, 3e-4, 3e-5)}
+# Eigenvalues below this share of the largest are rounding noise.
+NULL = 1e-15
 # Nothing makes the solution positive, so below this it bends smoothly toward zero.
 KNEE = 0.4
 
@@ -32,7 +34,7 @@ def solve(
     """A row w = (BᵀMB + λI)⁻¹ Bᵀ aim for each λ, all from one eigendecomposition."""
     values, vectors = np.linalg.eigh(operator.T @ metric @ operator)
     ridge = np.array(penalties)[:, None] * (values[-1] if relative else 1)
-    return (aim @ operator @ vectors) / (values.clip(0) + ridge) @ vectors.T
+    return (aim @ operator @ vectors) / np.maximum(values + ridge, NULL * values[-1]) @ vectors.T
 
 
 @dataclass(frozen=True)

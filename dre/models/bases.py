@@ -40,6 +40,8 @@ class Quadratic:
 
 def squared_distances(centres: np.ndarray, x: np.ndarray) -> np.ndarray:
     """From each centre to each point. Both are coordinates × points."""
+    # Far from the origin, the squares below would cancel to noise.
+    x, centres = x - centres[:, :1], centres - centres[:, :1]
     distances = (-2 * centres.T) @ x
     distances += (x * x).sum(axis=0)
     distances += (centres * centres).sum(axis=0)[:, None]

@@ -15,6 +15,8 @@ MISSING = BINS - 1
 WIDE, NARROW = 8.0, 3.0
 # A number with no more values than this may be a code, so its values are also tried as levels.
 FEW_VALUES = 12
+# Values this close, as a share of their size, may be one value that was once stored in single precision.
+ROUNDING = 1e-6
 # Dense bases give this many levels of a category an indicator each.
 COMMON_LEVELS = 30
 COMPONENTS, COMPONENT_ROWS = 24, 10_000
@@ -104,7 +106,8 @@ def _learn_column(column: np.ndarray, levels: int) -> tuple[float, float, np.nda
     known = np.sort(column[np.isfinite(column)])
     if levels or not len(known) or known[0] == known[-1]:
         return (0.0 if levels or not len(known) else known[0]), 1.0, np.empty(0)
-    steps = np.flatnonzero(np.diff(known))
+    gaps = np.diff(known)
+    steps = np.flatnonzero(gaps > np.minimum(ROUNDING * np.abs(known[1:]), gaps[gaps > 0].mean() / 10))
     if len(steps) >= MISSING:
         wanted = np.linspace(0, len(known) - 1, MISSING + 1)[1:-1]
         steps = np.unique(steps[np.searchsorted(steps, wanted).clip(max=len(steps) - 1)])

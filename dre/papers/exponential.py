@@ -16,7 +16,10 @@ Statistic = Callable[[np.ndarray], np.ndarray]
 
 
 def _xi(statistic: Statistic, rows: np.ndarray) -> np.ndarray:
-    return np.asarray(statistic(np.asarray(rows, float)), float).reshape(len(rows), -1)
+    xi = np.asarray(statistic(np.asarray(rows, float)), float).reshape(len(rows), -1)
+    if not np.isfinite(xi).all():
+        raise InputError("The statistic is not finite at some rows. Drop them, or use one of the estimators.")
+    return xi
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ def _fit(loss: type[Loss], source: np.ndarray, target: np.ndarray, statistic: St
     objective = loss(is_target, np.ones(len(xi)), float(np.log(len(target) / len(source))))
     try:
         theta = newton(features, objective, np.zeros(len(features)), tolerance=1e-9)
-        if (theta @ features)[is_target].min() > (theta @ features)[~is_target].max():
+        f = theta @ features
+        if np.ptp(f) > 1 and f[is_target].min() > f[~is_target].max() - 1e-6:
             raise NotConvergedError
     except (NotConvergedError, np.linalg.LinAlgError):
         raise InputError(

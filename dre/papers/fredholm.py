@@ -19,7 +19,10 @@ SPECTRUM_FLOOR = 1e-13
 
 
 def _points(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(rows, float).reshape(len(rows), -1).T
+    x = np.asarray(rows, float).reshape(len(rows), -1).T
+    if not np.isfinite(x).all():
+        raise InputError("Some rows are not finite. Drop them, or use FredholmRatio.")
+    return x
 
 
 def _blocks(x: np.ndarray) -> Iterator[np.ndarray]:
@@ -50,6 +53,8 @@ class KernelRatio:
 
 
 def _kernels(x: np.ndarray, width: float, rkhs_width: float | None, landmarks: int) -> tuple[Nystrom, Nystrom]:
+    if not min(width, width if rkhs_width is None else rkhs_width) > 0:
+        raise InputError("A kernel's width must be above 0.")
     centres = x if x.shape[1] <= landmarks else cluster_centres(x, landmarks, seed=0)
     return Nystrom.around(centres, width, SPECTRUM_FLOOR), Nystrom.around(centres, rkhs_width or width, SPECTRUM_FLOOR)
 

@@ -47,7 +47,10 @@ CLASSICAL: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = 
 
 def _classical(functions: TestFunctions, x: np.ndarray, seed: int) -> np.ndarray:
     if callable(functions):
-        return np.reshape(functions(x.T), (x.shape[1], -1)).T
+        tests = np.asarray(functions(x.T), float)
+        if len(tests) != x.shape[1] or not np.isfinite(tests).all():
+            raise InputError("test_functions must give finite numbers for each row. The features can be negative.")
+        return tests.reshape(len(tests), -1).T
     if functions not in CLASSICAL:
         raise InputError(f"test_functions must be 'bounded', one of {list(CLASSICAL)}, or a function.")
     return CLASSICAL[functions](x, np.random.default_rng(seed))

@@ -61,6 +61,10 @@ class Folded:
 
         return replace(self, surveys=tuple(in_parallel(survey, range(FOLDS))))
 
+    def surveyed_further(self) -> Self:
+        """With the surveys carried on to all the judged rows, where they can see fainter shifts."""
+        return replace(self, surveys=tuple(in_parallel(lambda k: self.training(k, JUDGING_ROWS).terms, range(FOLDS))))
+
     def training(self, fold: int | None, rows: int | None = None) -> Training:
         """The first `rows` rows, less one fold. With no fold held out, it is for the final model."""
         index, surveyed = np.flatnonzero(self.fold[:rows] != fold), int((self.fold[:SEARCH_ROWS] != fold).sum())

@@ -9,6 +9,7 @@ from dre.features import Schema, as_frame
 from dre.models.linear import Model, evaluate
 from dre.models.rows import Rows, Scales
 from dre.ratio.finish import Finish
+from dre.ratio.precision import on_grids
 from dre.threads import in_parallel
 
 # Scales are learnt from this many rows, and long tables are encoded and predicted in parts of this many.
@@ -17,17 +18,21 @@ SCALE_ROWS, PART_ROWS = 50_000, 100_000
 
 @dataclass(frozen=True)
 class Encoder:
-    """From a table to `Rows`. Columns are put in an order set by their content, so that theirs does not matter."""
+    """From a table to `Rows`. Columns are put in an order set by their content, so that theirs does not matter.
+
+    `grids` has the origin and step to which some columns are rounded, by their place in the schema.
+    """
 
     schema: Schema
     order: np.ndarray
     scales: Scales
+    grids: dict[int, tuple[float, float]]
 
     @classmethod
-    def learn(cls, schema: Schema, values: np.ndarray) -> Self:
+    def learn(cls, schema: Schema, values: np.ndarray, grids: dict[int, tuple[float, float]]) -> Self:
         levels = np.array([len(column.levels) if column.kind == "category" else 0 for column in schema.of("ratio")])
         order = np.lexsort([*values[:, :256].argsort(axis=1, kind="stable").T, levels])
-        return cls(schema, order, Scales.learn(values[order, :SCALE_ROWS], levels[order]))
+        return cls(schema, order, Scales.learn(values[order, :SCALE_ROWS], levels[order]), grids)
 
     @property
     def names(self) -> list[str]:
@@ -68,5 +73,6 @@ class RatioModel:
             parts = (frame.iloc[start : start + PART_ROWS] for start in range(0, len(frame), PART_ROWS))
             return np.concatenate(in_parallel(self.predict, parts))
         # In double precision, so that not even rounding depends on the batch.
-        encoded = self.encoder.scales.encode(self.schema.matrix(frame).T[self.encoder.order], np.float64)
+        values = on_grids(self.schema.matrix(frame).T, self.encoder.grids)
+        encoded = self.encoder.scales.encode(values[self.encoder.order], np.float64)
         return self.finish(evaluate(self.blend, encoded)[0])

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dre.features import Schema
 from dre.ratio.folded import Folded
-from dre.shift.coverage import uncovered_above, uncovered_in_column
+from dre.ratio.model import Encoder
+from dre.shift.coverage import FALSE_ALARM, uncovered_above, unseen_levels, unseen_values
 from dre.threads import in_parallel
 
 # With this share of the target uncovered, weights would speak for a remnant of it.
@@ -38,24 +38,30 @@ class Overlap:
         return float(self.whole.sample.sides[1] @ self.uncovered)
 
 
-def find_overlap(whole: Folded, values: np.ndarray, schema: Schema) -> Overlap:
+def find_overlap(whole: Folded, values: np.ndarray, encoder: Encoder) -> Overlap:
     """First each column alone, then the combinations that a classifier finds. `values` are the rows, unscaled."""
-    is_target, columns = whole.sample.is_target, schema.of("ratio")
-    source, target = ~is_target & (whole.sample.weight > 0), np.flatnonzero(is_target)
+    is_target, counts = whole.sample.is_target, whole.sample.weight > 0
+    source, target = np.flatnonzero(~is_target & counts), np.flatnonzero(is_target)
+    weight, level = whole.sample.sides[1][target], FALSE_ALARM / len(values)
 
     def check(j: int) -> np.ndarray:
-        category = columns[j].kind == "category"
-        return uncovered_in_column(values[j][source], values[j][target], category=category, columns=len(columns))
+        column = values[encoder.order[j]]
+        if encoder.scales.levels[j]:
+            return unseen_levels(column[source], column[target], level, whole.clumping[j])
+        return unseen_values(column[source], column[target], weight, level, whole.clumping[j])
 
-    masks, uncovered = in_parallel(check, range(len(columns))), np.zeros(len(is_target), bool)
+    masks, uncovered = in_parallel(check, range(len(values))), np.zeros(len(is_target), bool)
     uncovered[target] = np.logical_or.reduce(masks)
-    weight = whole.sample.sides[1][target]
-    overlap = _without(whole, uncovered, {c.name: float(weight @ mask) for c, mask in zip(columns, masks, strict=True)})
+    by_column = {name: float(weight @ mask) for name, mask in zip(encoder.names, masks, strict=True)}
+    overlap = _without(whole, uncovered, by_column)
     if folded := overlap.folded:
-        cut = uncovered_above(folded.survey_scores(len(folded.searched)), folded.searched.is_target)
+        importance = np.sum([survey.importance for survey in folded.surveys], axis=0)
+        clumping = np.average(whole.clumping, weights=importance + 1e-9)
+        score, counts = overlap.whole.survey_scores(), counts & overlap.kept
+        cut = uncovered_above(score[counts], is_target[counts], clumping)
         if np.isfinite(cut):
-            uncovered = uncovered | (is_target & (overlap.whole.survey_scores() >= cut))
-            return _without(overlap.whole, uncovered, overlap.by_column)
+            uncovered = uncovered | (is_target & (score >= cut))
+            return _without(overlap.whole, uncovered, by_column)
     return overlap
 
 

@@ -12,7 +12,8 @@ from dre.folds import FOLDS, Sampling
 from dre.ratio.folded import Folded
 from dre.ratio.model import Encoder
 from dre.ratio.overlap import find_overlap
-from dre.ratio.repeats import record_numbers
+from dre.ratio.precision import coarser_grid, on_grids
+from dre.ratio.repeats import counted_rows, record_numbers
 from dre.ratio.verdict import diagnose, set_aside
 from dre.roles import Roles
 from dre.shift.diagnosis import Diagnosis
@@ -54,36 +55,54 @@ def prepare(source: Any, target: Any, roles: Roles | None = None, random_state: 
     if not schema.of("ratio"):
         reasons = "".join(f" {name!r}: {why}." for name, why in list(set_aside(schema).items())[:10])
         raise InputError(f"No column is left to compare the source and the target on.{reasons}")
-    values = np.concatenate([schema.matrix(source).T, schema.matrix(target).T], axis=1)
-    is_target = np.arange(values.shape[1]) >= len(source)
-    samplings = sampling(source, target, schema)
-    weight, group = (np.concatenate([getattr(side, part) for side in samplings]) for part in ("weight", "group"))
-
-    # The copies of a record become one row with their summed weight, and share a group across the samples.
-    record = record_numbers(values, is_target, group)
-    group = pd.factorize(group[np.unique(record, return_index=True)[1]][record])[0]
-    distinct, position = _interleaved(2 * record + is_target, is_target, seed)
-    rows = Sampling(np.bincount(position, weight), group[distinct])
-    values, side = values.take(distinct, axis=1), is_target[distinct]
+    samplings, matrices = sampling(source, target, schema), [schema.matrix(side).T for side in (source, target)]
+    numbers = [j for j, column in enumerate(schema.of("ratio")) if column.kind == "number"]
+    grids = {j: grid for j in numbers if (grid := coarser_grid(matrices[0][j], matrices[1][j]))}
+    values, side, rows, position = _distinct_rows(matrices, samplings, grids, seed)
+    del matrices
     _check_size(rows, side)
 
-    encoder = Encoder.learn(schema, values)
+    encoder = Encoder.learn(schema, values, grids)
     whole = Folded.of(encoder.encode(values), side, rows, seed)
-    overlap = find_overlap(whole, values, schema)
+    overlap = find_overlap(whole, values, encoder)
     shares = [bin_shares(whole.sample.rows, weights) for weights in whole.sample.sides]
     diagnosis = diagnose(encoder, overlap, *shares)
     if clumps := diagnosis.verdict != "no-shift" and clumping(source, target, schema):
         diagnosis = replace(diagnosis, notes=(*diagnosis.notes, clumps))
+    in_source, in_target = np.split(position, [len(source)])
     return Problem(
         encoder,
         overlap.folded,
-        source_rows=(overlap.kept.cumsum() - 1)[position[~is_target]],
-        covered=~overlap.uncovered[position[is_target]],
-        source=replace(samplings[0], group=group[~is_target]),
-        target=replace(samplings[1], group=group[is_target]),
+        source_rows=(overlap.kept.cumsum() - 1)[in_source],
+        covered=~overlap.uncovered[in_target],
+        source=replace(samplings[0], group=rows.group[in_source]),
+        target=replace(samplings[1], group=rows.group[in_target]),
         target_shares=shares[1],
         diagnosis=diagnosis,
     )
+
+
+def _distinct_rows(
+    matrices: list[np.ndarray], samplings: tuple[Sampling, ...], grids: dict[int, tuple[float, float]], seed: int
+) -> tuple[np.ndarray, np.ndarray, Sampling, np.ndarray]:
+    """The values, side and sampling of the rows to fit on, and where each given row is among them.
+
+    The copies of a record become one row with their summed weight, and share a group across the samples.
+    A cell of a table of counts becomes many rows.
+    """
+    counts = np.concatenate([counted_rows(m, side.weight) for m, side in zip(matrices, samplings, strict=True)])
+    values = on_grids(np.concatenate(matrices, axis=1), grids)
+    is_target = np.arange(len(counts)) >= len(samplings[0])
+    weight, group = (np.concatenate([getattr(side, part) for side in samplings]) for part in ("weight", "group"))
+    if counts.max() > 1:
+        values, is_target, weight = (np.repeat(part, counts, axis=-1) for part in (values, is_target, weight / counts))
+        group = record = np.arange(len(weight))
+    else:
+        record = record_numbers(values, is_target, group)
+        group = pd.factorize(group[np.unique(record, return_index=True)[1]][record])[0]
+    distinct, position = _interleaved(2 * record + is_target, is_target, seed)
+    rows = Sampling(np.bincount(position, weight), group[distinct])
+    return values.take(distinct, axis=1), is_target[distinct], rows, position[counts.cumsum() - counts]
 
 
 def as_seed(random_state: Any) -> int:

@@ -1,35 +1,62 @@
-"""Repeated records: copies of one row, which must neither look like a shift nor fall into different folds."""
+"""Rows that stand for several: copies of one record, and cells of a table of counts."""
 
 import numpy as np
 import pandas as pd
 
 # A row that independent columns would produce this often in a table of this size is common, not copied.
 BY_CHANCE = 0.01
-# Rows drawn from one small population match across the samples about as often as within them, up to this factor.
-LIKE_WITHIN = 5
+# Rows drawn from one small population match across the samples about as often as within them.
+LIKE_WITHIN = (0.2, 1.5)
+# It takes this many records to tell what is usual for them.
+SOME_RECORDS = 20
+# A table of counts is spread over at most this many rows a side.
+COUNTED_ROWS = 50_000
+
+
+def _records(values: np.ndarray) -> np.ndarray:
+    digest = np.zeros(values.shape[1], np.uint64)
+    for column in values:
+        digest = digest * np.uint64(1_000_003) + pd.util.hash_array(column + 0.0, categorize=False)
+    return pd.factorize(digest)[0]
 
 
 def record_numbers(values: np.ndarray, is_target: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """A number for each row, shared by the copies of one record. Rows that repeat by chance are not copies."""
-    own, digest = np.arange(len(group)), np.zeros(len(group), np.uint64)
-    for column in values:
-        digest = digest * np.uint64(1_000_003) + pd.util.hash_array(column + 0.0, categorize=False)
-    record, distinct = pd.factorize(digest)
-    if len(distinct) == len(record) or _one_population(record, is_target):
+    """A number for each row, shared by the copies of one record. Rows that repeat by chance are not copies.
+
+    Copies must neither look like a shift nor fall into different folds.
+    """
+    own, record = np.arange(len(group)), _records(values)
+    if record.max() + 1 == len(record):
         return own
-    expected = np.full(len(record), float(len(record)))
+    sides = [np.bincount(record[side], minlength=record.max() + 1) * 1.0 for side in (~is_target, is_target)]
+    across = sides[0] @ sides[1] / (sides[0].sum() * sides[1].sum())
+    within = max(counts @ (counts - 1) / counts.sum() ** 2 for counts in sides)
+    if LIKE_WITHIN[0] * within < across < LIKE_WITHIN[1] * within:
+        return own
+
+    copies, first = sides[0] + sides[1], np.unique(record, return_index=True)[1]
+    expected = np.full(len(first), float(len(record)))
     for column in values:
-        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        codes = pd.factorize(column[first], use_na_sentinel=False)[0]
         expected *= np.bincount(codes)[codes] / len(codes)
-    # Many copies of one row are a default value, such as all zeros.
-    copied = (expected < BY_CHANCE) & (np.bincount(record)[record] <= max(20, len(record) / 50))
-    if len(np.unique(group)) < len(group):
-        record = pd.factorize(record * (group.max() + 1) + group)[0]
-    return pd.factorize(np.where(copied, record, -1 - own))[0]
+    never_across = not across and min(map(np.count_nonzero, sides)) >= SOME_RECORDS
+    # Unusually many copies of one row are a default value, such as all zeros.
+    usual = np.median(copies[copies > 1]) if (copies > 1).sum() >= SOME_RECORDS else 1
+    copied = ((expected < BY_CHANCE) | never_across) & (copies <= max(20, len(record) / 50, 3 * usual))
+    named = pd.factorize(record * (group.max() + 1) + group)[0] if len(np.unique(group)) < len(group) else record
+    return pd.factorize(np.where(copied[record], named, -1 - own))[0]
 
 
-def _one_population(record: np.ndarray, is_target: np.ndarray) -> bool:
-    source, target = (np.bincount(record[side], minlength=record.max() + 1) * 1.0 for side in (~is_target, is_target))
-    across = source @ target / (source.sum() * target.sum())
-    within = max(counts @ (counts - 1) / counts.sum() ** 2 for counts in (source, target))
-    return within / LIKE_WITHIN < across < within * 1.5
+def counted_rows(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """How many independent rows each row of one sample is: 1, unless the sample is a table of counts.
+
+    Such a table has whole weights and a row for many combinations of its values, yet none twice. Other weights
+    say whom a row stands for, and add no evidence.
+    """
+    ones = np.ones(len(weight), int)
+    if weight.max() <= 1 or (weight % 1).any():
+        return ones
+    combinations = np.sum([np.log(len(pd.unique(column))) for column in values])
+    if combinations > np.log(5 * len(weight)) or _records(values).max() + 1 < len(weight):
+        return ones
+    return np.maximum(ones, weight * min(1, COUNTED_ROWS / weight.sum())).astype(int)

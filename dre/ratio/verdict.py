@@ -6,26 +6,45 @@ import pandas as pd
 from dre.features import Schema
 from dre.models.stepwise import Stepwise
 from dre.models.terms import Components
-from dre.ratio.folded import JUDGING_ROWS
+from dre.ratio.folded import JUDGING_ROWS, SEARCH_ROWS, Folded
 from dre.ratio.model import Encoder
-from dre.ratio.overlap import Overlap
+from dre.ratio.overlap import HARMLESS_SHARE, Overlap
 from dre.shift.diagnosis import Diagnosis, Verdict, listing
 from dre.shift.trust import imbalance
-from dre.shift.two_sample import LEVEL, compare_samples
+from dre.shift.two_sample import classifier_p_value, column_p_values
 
+# A shift is declared below this p-value. A false alarm adds noise to every weight, so it is stricter than 5%.
+LEVEL = 0.025
+# The parts of the test share that level, by Bonferroni's bound. Most shifts show in single columns.
+COLUMN_SHARE, CLASSIFIER_SHARE = 0.7, 0.15
 # A column drives the shift if it explains this share of what the leading columns do, or leaves this share uncovered.
 DRIVING_SHARE = 0.05
-# A smaller uncovered share is reported as a figure, but gets no sentence.
-NOTABLE_SHARE = 0.02
+NOTABLE_SHARE = HARMLESS_SHARE
 
 
 def set_aside(schema: Schema) -> dict[str, str]:
     return {column.name: column.reason for column in schema.columns if column.use in ("none", "model")}
 
 
+def _test(whole: Folded) -> tuple[float, np.ndarray, Folded]:
+    """The p-value of "nothing has shifted", a mask of the columns that did, and the rows with their last surveys."""
+    sample, group, fold = whole.sample.head(JUDGING_ROWS), whole.group[:JUDGING_ROWS], whole.fold[:JUDGING_ROWS]
+
+    def classifier(folded: Folded) -> float:
+        return classifier_p_value(sample, group, fold, folded.survey_scores(JUDGING_ROWS)) / CLASSIFIER_SHARE
+
+    columns = column_p_values(sample, group) / COLUMN_SHARE
+    p_value = min(1, columns.min(), classifier(whole))
+    if p_value >= LEVEL and len(sample) > SEARCH_ROWS:
+        whole = whole.surveyed_further()
+        p_value = min(p_value, classifier(whole))
+    return float(p_value), columns < LEVEL, whole
+
+
 def diagnose(encoder: Encoder, overlap: Overlap, source: np.ndarray, target: np.ndarray) -> Diagnosis:
     """`source` and `target` are the shares of each column's bins."""
-    whole, gaps = overlap.whole, pd.Series(imbalance(source, target, encoder.scales.levels > 0), encoder.names)
+    gaps = pd.Series(imbalance(source, target, encoder.scales.levels > 0), encoder.names)
+    p_value, moved, whole = _test(overlap.whole) if overlap.folded else (0.0, np.empty(0), overlap.whole)
     outside = _ranked(pd.Series(overlap.by_column))
     outside = outside[outside >= max(NOTABLE_SHARE, outside.iloc[0] / 10)]
     gains = _ranked(sum((survey.importance for survey in whole.surveys), 0 * gaps))
@@ -34,19 +53,15 @@ def diagnose(encoder: Encoder, overlap: Overlap, source: np.ndarray, target: np.
     where = listing(list(outside.index)) or (leading and f"{listing(leading)} taken together") or "several columns"
     uncovered = f"{overlap.share:.0%} of the target lies where the source has no rows, in {where}."
     verdict: Verdict = "no-overlap"
-    p_value, drivers, notes = 0.0, list(outside.index) or leading, []
+    drivers, notes = list(outside.index) or leading, []
     reason = (
         f"{uncovered} No weights can mend that: check how those columns are filled, leave them out, "
         "or label rows like the target's."
     )
     if overlap.folded:
-        judged, score = slice(JUDGING_ROWS), whole.survey_scores(JUDGING_ROWS)
-        p_value, moved = compare_samples(
-            whole.sample.head(JUDGING_ROWS), whole.group[judged], whole.fold[judged], score
-        )
         p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
         verdict, drivers = "no-shift", []
-        reason = f"The source and the target cannot be told apart ({p}), so no row is reweighted."
+        reason = f"The source and the target cannot be told apart ({p}), so weights are not needed."
         if p_value < LEVEL:
             # A dense term spreads some credit over bystanders, so a driver must also stand out by itself.
             own = np.array(encoder.names)[moved | _in_most_surveys(whole.surveys)]
@@ -57,6 +72,8 @@ def diagnose(encoder: Encoder, overlap: Overlap, source: np.ndarray, target: np.
             reason = f"The target differs from the source ({p}){f', mostly in {listing(drivers)}' if drivers else ''}."
         if overlap.share >= NOTABLE_SHARE:
             notes.append(f"{uncovered} Weights speak only for the rest.")
+    if rounded := [encoder.schema.of("ratio")[j].name for j in encoder.grids]:
+        notes.append(f"One sample gives {listing(rounded)} more coarsely, so the other was rounded to match.")
     balance = pd.DataFrame({"before": _ranked(gaps), "after": np.nan}).rename_axis("column")
     aside = set_aside(encoder.schema)
     return Diagnosis(verdict, reason, p_value, overlap.share, tuple(drivers), aside, balance, tuple(notes))

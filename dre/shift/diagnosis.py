@@ -13,6 +13,8 @@ Verdict = Literal["no-shift", "shift", "no-overlap"]
 
 # Below this many effective rows, a weighted mean is an anecdote whatever its tail looks like.
 FEW_EFFECTIVE_ROWS = 30
+# A step among modest weights looks like a heavy tail. It is one only if a single row holds this share of all.
+LARGE_SHARE = 0.01
 
 
 def listing(names: tuple[str, ...] | list[str], most: int = 4) -> str:
@@ -49,11 +51,14 @@ class Diagnosis:
     pareto_k: float | None = None
     reliable: bool | None = None
 
-    def with_weights(self, weights: np.ndarray, imbalance: pd.Series) -> "Diagnosis":
-        size, k = effective_size(weights), pareto_k(weights)
-        reliable = self.verdict == "no-shift" or (k < reliable_k(len(weights)) and size >= FEW_EFFECTIVE_ROWS)
+    def with_weights(self, weights: np.ndarray, totals: np.ndarray, imbalance: pd.Series) -> "Diagnosis":
+        """`totals` are the weights summed over each group of dependent rows."""
+        size, worth, k = effective_size(weights), effective_size(totals), pareto_k(totals)
+        heavy = k >= reliable_k(len(totals)) and totals.max() > max(LARGE_SHARE * totals.sum(), 5 * totals.mean())
+        reliable = not heavy and worth >= min(FEW_EFFECTIVE_ROWS, len(totals) / 2)
+        unit = "rows" if len(totals) == len(weights) else "independent rows or groups"
         warning = (
-            f"A few rows carry most of the weight (worth {size:,.0f} equal rows, Pareto k̂ {k:.2f}), so weighted "
+            f"A few rows carry much of the weight (worth {worth:,.0f} equal {unit}, Pareto k̂ {k:.2f}), so weighted "
             "figures are unsteady. Cap the weights, or label more rows like the target's."
         )
         return replace(

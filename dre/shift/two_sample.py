@@ -1,7 +1,6 @@
-"""The two-sample test behind the verdict.
+"""The parts of the two-sample test: plain contrasts of each column, and a classifier that has not seen the rows.
 
-It compares the two samples on a few plain contrasts of each column, and on the scores of a classifier that has not
-seen the rows. Groups count as one. Bonferroni's bound joins the parts, so it holds however they depend on each other.
+Groups count as one.
 """
 
 from collections.abc import Iterator
@@ -12,10 +11,6 @@ from scipy.special import stdtr
 
 from dre.models.rows import BINS, COMMON_LEVELS, MISSING, Sample
 
-# A shift is declared below this p-value. A false alarm adds noise to every weight, so it is stricter than 5%.
-LEVEL = 0.025
-# The contrasts use all the rows, and most shifts show in them, so they get this share of that level.
-COLUMN_SHARE = 0.7
 # An indicator is tested only if it should be on for this many rows of the smaller sample.
 RARE = 3
 
@@ -57,8 +52,9 @@ class _Units:
         own = noise @ squares - 2 * means * (noise @ values) + means**2 * noise.sum(axis=1, keepdims=True)
         # Each side's own variance fails on rare values, and the pooled one on uneven weights; the larger is safe.
         own = (own * self.counts / (self.counts - 1).clip(1)).sum(axis=0)
-        variance = np.maximum(own, noise.sum() * squares.mean(axis=0))
-        return (means[1] - means[0]) / np.sqrt(variance + 1e-12) * (self.counts.min() > 0)
+        spreads = ((self.shares @ squares - means**2) * self.counts).sum(axis=0)
+        variance = np.maximum(own, noise.sum() * spreads / max(self.counts.sum() - 2, 1))
+        return (means[1] - means[0]) / np.sqrt(variance + 1e-10) * (self.counts.min() > 0)
 
     def tail(self, z: np.ndarray | float) -> np.ndarray:
         return stdtr(max(self.counts.sum() - 2, 1), -z)
@@ -71,25 +67,24 @@ def _learnt_levels(sample: Sample, column: int, learning: np.ndarray) -> np.ndar
     return ((target - source) / (target + source + 2 / len(known)))[codes]
 
 
-def compare_samples(sample: Sample, group: np.ndarray, fold: np.ndarray, score: np.ndarray) -> tuple[float, np.ndarray]:
-    """The p-value of "nothing has shifted", and for each column whether it has. `score` is out of fold."""
-    scales, units = sample.rows.scales, _Units(sample, group)
-    tails, tests = np.ones(len(scales.levels)), 0
+def column_p_values(sample: Sample, group: np.ndarray) -> np.ndarray:
+    """For each column, the p-value of its strongest contrast, allowing for all the contrasts of all columns."""
+    units, tails, tests = _Units(sample, group), np.ones(len(sample.rows.bins)), 0
     for j, bins in enumerate(sample.rows.bins):
         table = np.array(list(_contrasts(sample, j)), np.float32)
         if len(table):
             tails[j], tests = 2 * units.tail(np.abs(units.z_scores(table.T[bins])).max()), tests + len(table)
+    return tails * max(tests, 1)
 
-    held_out = [(fold == k, score) for k in np.unique(fold)]
-    learning = fold < 2
+
+def classifier_p_value(sample: Sample, group: np.ndarray, fold: np.ndarray, score: np.ndarray) -> float:
+    """The p-value of the fold whose held-out `score` tells the samples apart best, allowing for all folds."""
+    held_out, learning = [(fold == k, score) for k in np.unique(fold)], fold < 2
     if len(np.unique(sample.is_target[learning])) == 2:
-        held_out += [
-            (~learning, _learnt_levels(sample, j, learning))
-            for j in np.flatnonzero(scales.levels > COMMON_LEVELS).tolist()
-        ]
-    classifier = []
+        wide = np.flatnonzero(sample.rows.scales.levels > COMMON_LEVELS).tolist()
+        held_out += [(~learning, _learnt_levels(sample, j, learning)) for j in wide]
+    tails = []
     for held, values in held_out:
-        part = _Units(sample.take(np.flatnonzero(held)), group[held])
-        classifier.append(part.tail(part.z_scores(np.tanh(values[held, None] / 2)))[0] * len(held_out))
-    columns = tails * max(tests, 1) / COLUMN_SHARE
-    return float(min(1, columns.min(), min(classifier) / (1 - COLUMN_SHARE))), columns < LEVEL
+        units = _Units(sample.take(np.flatnonzero(held)), group[held])
+        tails.append(units.tail(units.z_scores(np.tanh(values[held, None] / 2)))[0])
+    return float(min(tails) * len(tails))

@@ -106,3 +106,17 @@ def test_fire_corrects_a_badly_mixed_chain():
     raw, weighted = runpy.run_path(EXAMPLES / "reweight_chain.py")["right_mode_shares"](0)
     assert abs(raw - 0.7) > 0.08
     assert weighted == pytest.approx(0.7, abs=0.02)
+
+
+def test_fire_does_not_depend_on_the_origin_or_fail_on_a_generous_cutoff():
+    assert papers.fire(X + 1e9, Z + 1e9, 0.8, LAMBDA)(Z + 1e9) == pytest.approx(
+        papers.fire(X, Z, 0.8, LAMBDA)(Z), abs=1e-3
+    )
+    assert np.isfinite(papers.fire(X[:, 0], Z[:, 0], 1.0, cutoff=30)(X[:, 0])).all()
+
+
+def test_missing_values_are_refused():
+    with pytest.raises(InputError, match="not finite"):
+        papers.fire(np.r_[X, [[np.nan, 0]]], Z, 0.8, LAMBDA)
+    with pytest.raises(InputError, match="not finite"):
+        papers.separate_densities([0, np.nan], [1, 2], identity)

@@ -158,7 +158,10 @@ def test_the_relative_ratio(gaussians):
     assert relative == pytest.approx(expected / expected.mean())
 
 
-@pytest.mark.parametrize("options", [{"max_weight": 0.5}, {"relative": 1}, {"test_functions": "cubic"}])
+@pytest.mark.parametrize(
+    "options",
+    [{"max_weight": 0.5}, {"relative": 1}, {"test_functions": "cubic"}, {"test_functions": lambda x: x * np.nan}],
+)
 def test_bad_options_are_named(options, gaussians):
     with pytest.raises(InputError, match=next(iter(options))):
         AutoRatio(**options).fit(*gaussians(50, 50)[:2])

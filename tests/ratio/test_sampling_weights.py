@@ -46,3 +46,17 @@ def test_rows_of_no_weight_do_not_count(gaussians, error):
     target = pd.concat([target.assign(w=1), (target - 30).assign(w=0)])
     ratio = AutoRatio(roles=Roles(target_weight="w"), random_state=0).fit(source, target)
     assert error(ratio.weights_, truth) < 0.05
+
+
+def test_a_table_of_counts_gives_the_ratio_of_its_counts():
+    cells = pd.MultiIndex.from_product([list("nesw"), list("abcde")], names=["region", "plan"]).to_frame(index=False)
+    source, target = cells.assign(n=5000), cells.assign(n=np.where(cells.region == "n", 20_000, 5000))
+    ratio = AutoRatio(roles=Roles(source_weight="n", target_weight="n"), random_state=0).fit(source, target)
+    assert ratio.weights_ == pytest.approx(target.n / target.n.mean(), rel=0.03)
+
+
+def test_a_few_heavy_rows_beyond_the_source_are_uncovered(gaussians):
+    source, target, _ = gaussians(1000, 1000, mean=0)
+    target = target.assign(a=target.a.where(target.index >= 5, 20), w=np.where(target.index >= 5, 1, 199))
+    ratio = AutoRatio(roles=Roles(target_weight="w"), random_state=0).fit(source, target)
+    assert ratio.diagnosis_.uncovered_share == pytest.approx(0.5, abs=0.01)

@@ -114,3 +114,65 @@ def test_bystanders_of_a_weak_shift_are_not_named(gaussians):
         source, target, _ = gaussians(15_000, 15_000, columns=12, mean=0.15, seed=seed)
         target[["b", "c"]] += 0.15
         assert set(prepare(source, target).diagnosis.drivers) == {"a", "b", "c"}
+
+
+def test_a_rare_segment_of_a_large_source_is_covered(gaussians, error):
+    source, target, _ = gaussians(60_000, 2_000, mean=0)
+    source["flag"], target["flag"] = source.index % 500 == 0, target.index % 2 == 0
+    ratio = AutoRatio(random_state=0).fit(source, target)
+    assert ratio.diagnosis_.uncovered_share == 0
+    assert error(ratio.weights_, np.where(source.flag, 250, 0.5)) < 0.05
+
+
+@pytest.mark.parametrize("case", ["single precision", "eight digits", "source rounded", "target rounded"])
+def test_precision_is_no_shift(case, gaussians):
+    source, target, _ = (part * 10 + 40 for part in gaussians(2000, 2000, mean=0))
+    if case in ("single precision", "eight digits"):
+        source, target = (frame.round(-1) / 7 for frame in (source, target))
+        target = target.astype("float32").astype(float) if case == "single precision" else target.round(7)
+    else:
+        source, target = (source.round(), target) if case == "source rounded" else (source, target.round())
+    diagnosis = prepare(source, target).diagnosis
+    assert (diagnosis.verdict, diagnosis.uncovered_share) == ("no-shift", 0)
+
+
+@pytest.mark.parametrize("groups", [8, 30])
+def test_what_a_group_shares_is_not_uncovered_by_chance(groups):
+    rng = np.random.default_rng(0)
+    found = [prepare(days(groups, rng), days(groups, rng, 99), Roles(group="visit")).diagnosis for _ in range(10)]
+    assert sum(diagnosis.verdict == "no-shift" and not diagnosis.uncovered_share for diagnosis in found) >= 9
+
+
+@pytest.mark.parametrize(("step", "verdict"), [(1.5, "shift"), (12, "no-overlap")])
+def test_five_groups_can_show_a_shift_in_their_rows(step, verdict):
+    rng = np.random.default_rng(0)
+    source, target = days(5, rng), days(5, rng, first=5)
+    assert prepare(source, target.assign(own=target.own + step), Roles(group="visit")).diagnosis.verdict == verdict
+
+
+@pytest.mark.parametrize(("records", "copies", "columns"), [(200, 10, 1), (200, 5, 2), (30, 40, 8)])
+def test_copies_in_one_sample_are_no_shift(records, copies, columns, gaussians):
+    source, target, _ = gaussians(records, 1000, columns, mean=0)
+    assert prepare(source.loc[source.index.repeat(copies)], target).diagnosis.verdict == "no-shift"
+
+
+def test_a_large_table_shows_a_faint_interaction(gaussians):
+    source, target, _ = gaussians(50_000, 50_000, columns=10, mean=0)
+    target["b"] = 0.08 * target.a + (1 - 0.08**2) ** 0.5 * target.b
+    diagnosis = prepare(source, target).diagnosis
+    assert (diagnosis.verdict, set(diagnosis.drivers)) == ("shift", {"a", "b"})
+
+
+def test_a_common_new_level_stands_out_from_the_chance_ones():
+    rng = np.random.default_rng(0)
+    source, target = (pd.DataFrame({"item": pd.Series(rng.zipf(1.3, 5000) % 2000).map("no {}".format)}) for _ in "st")
+    target.loc[:149, "item"] = "new"
+    assert prepare(source, target, Roles(features=["item"])).diagnosis.uncovered_share == pytest.approx(0.03)
+
+
+def test_a_step_in_modest_weights_is_reliable_and_a_heavy_tail_is_not(gaussians):
+    source, target, _ = gaussians(2000, 2000, mean=0)
+    source["flag"], target["flag"] = source.index < 40, target.index < 160
+    assert AutoRatio(random_state=0).fit(source, target).diagnosis_.reliable
+    source["w"] = np.random.default_rng(0).pareto(0.8, len(source))
+    assert not AutoRatio(roles=Roles(source_weight="w"), random_state=0).fit(source, target).diagnosis_.reliable
