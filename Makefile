@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: demo install lint lock test
+.PHONY: demo install lint lock test test-deploy
 
 install: .venv/installed
 
@@ -25,6 +25,10 @@ lint: install
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+# Needs PostgreSQL (pg_config, psql) and Docker Compose on the PATH, but no Docker engine.
+test-deploy: install
+	$(BIN)/pytest tests/deploy
+
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra dask --group dev --output-file requirements.lock pyproject.toml
+		--all-extras --group dev --output-file requirements.lock pyproject.toml
