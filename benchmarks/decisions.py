@@ -7,7 +7,7 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from shifts import network, split, tables, tilt, tree, wave
+from shifts import split, tables, tilt, tree, wave
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -35,7 +35,7 @@ def shifts(seed):
     rng = np.random.default_rng(seed)
     for name, table in tables(rng):
         features, labels = labelled(name, table, rng)
-        for mechanism in (tilt, wave, tree, network):
+        for mechanism in (tilt, wave, tree):
             yield split(f"{name}/{mechanism.__name__}", features.assign(y=labels), mechanism(features, rng), rng)
 
 
