@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dre.decisions.answers import Answers
 from dre.decisions.forecast import forecast
 from dre.decisions.labelled import MIN_LABELS, with_labels
 from dre.decisions.labelling import LEAST_CHANCE, label_chances
-from dre.decisions.metrics import Answers, Metric, UndefinedMetricError, find_metric
+from dre.decisions.metrics import Metric, UndefinedMetricError, find_metric
 from dre.decisions.predictions import Predictions
 from dre.decisions.results import Estimate, LabelCheck
 from dre.decisions.sides import Side

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from dre.decisions.answers import Answers
 from dre.decisions.expected import Guesser, blend
-from dre.decisions.metrics import Answers, Metric, RowScores
+from dre.decisions.metrics import Metric, RowScores
 from dre.decisions.sides import Side
 
 # The label of a regression is imagined at this many quantiles of its noise.

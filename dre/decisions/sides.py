@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from dre.decisions.answers import Answers
 from dre.decisions.expected import Features, some
-from dre.decisions.metrics import Answers
 from dre.features import Schema
 from dre.folds import Sampling
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dre.decisions.metrics import Answers, Metric, RowScores
+from dre.decisions.answers import Answers
+from dre.decisions.metrics import Metric, RowScores
 from dre.decisions.noise import Noise, Scatter, beyond_noise, effective_groups, skewness, weighted_mean
 from dre.decisions.sides import Side
 
