@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from dre.cli.arguments import make_parser
-from dre.cli.stopping import BAD_INPUT, FAILED, INTERRUPTED, NO_OVERLAP, blame, interrupt_promptly, leave_soon, stop
+from dre.cli import stopping
+from dre.cli.stopping import BAD_INPUT, FAILED, INTERRUPTED, NO_OVERLAP, stop
 from dre.errors import InputError, NoOverlapError
 from dre.pipeline.state import NO_TELEMETRY, home, set_defaults
 
@@ -16,9 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Without `argv`, the process is the command's own, and is ended promptly if the command is cut short."""
     if argv is not None:
         return _run(argv)
-    interrupt_promptly()
+    stopping.interrupt_promptly()
     if status := _run(sys.argv[1:]):
-        leave_soon(status)
+        stopping.leave_soon(status)
     return status
 
 
@@ -39,10 +40,11 @@ def _run(argv: Sequence[str]) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except Exception as error:
-        if message := blame(error):
+    except BaseException as error:
+        # A signal can strike inside a library, and come out of it as any error.
+        if stopping.interrupted.is_set() or isinstance(error, KeyboardInterrupt):
+            return INTERRUPTED
+        if message := stopping.blame(error):
             return stop(message, FAILED)
         raise
     return 0
@@ -64,6 +66,8 @@ def _set_up(unattended: bool) -> None:
             "PREFECT_CLIENT_MAX_RETRIES": "5" if unattended else "3",
         }
     )
+    # Prefect would print each log record that it fails to deliver.
+    logging.raiseExceptions = False
     progress = logging.getLogger("dre")
     progress.handlers = [logging.StreamHandler(sys.stderr)]
     progress.setLevel(logging.INFO)

@@ -2,23 +2,24 @@
 
 import os
 import signal
+import socket
 import sys
 import traceback
-from threading import Timer
-from types import FrameType
+from threading import Event, Thread, Timer
 
 from dre.tables import scrub
 
 FAILED, BAD_INPUT, NO_OVERLAP, INTERRUPTED = 1, 2, 3, 130
 # Time to close the records. Threads in the middle of a fit, or waiting for a dead server, could take minutes.
 GRACE_SECONDS = 6
-SIGNALS = signal.SIGINT, signal.SIGTERM
 
 _MLFLOW = "MLflow's store failed", "Check that its server is running and its disk is not full"
 _PREFECT = "Prefect's server failed", "Check that it is running and its disk is not full"
 _DASK = "The Dask cluster failed", "Check the scheduler, and the workers' logs and memory"
 # By the library whose error it is.
 SERVICES = {"mlflow": _MLFLOW, "sqlalchemy": _MLFLOW, "sqlite3": _MLFLOW, "httpx": _PREFECT, "distributed": _DASK}
+
+interrupted = Event()
 
 
 def stop(message: str, status: int) -> int:
@@ -46,15 +47,20 @@ def leave_soon(status: int) -> None:
 
 
 def interrupt_promptly() -> None:
-    """Make Ctrl-C and SIGTERM end the process soon, whatever its threads are doing."""
+    """Make Ctrl-C and SIGTERM end the process soon, whatever its threads are doing.
 
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        # A second signal would cut into the tidying up.
-        for each in SIGNALS:
-            signal.signal(each, lambda number, frame: None)
-        os.write(2, b"dre: Interrupted.\n")
+    A thread hears of the signal, since a handler waits for compiled code to return, and Prefect sets its own.
+    """
+    ours, theirs = socket.socketpair()
+    theirs.setblocking(False)
+    signal.set_wakeup_fd(theirs.detach())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    def listen() -> None:
+        while ours.recv(1)[0] not in (signal.SIGINT, signal.SIGTERM):
+            pass
+        interrupted.set()
         leave_soon(INTERRUPTED)
-        raise KeyboardInterrupt
+        os.write(2, b"dre: Interrupted.\n")
 
-    for number in SIGNALS:
-        signal.signal(number, interrupt)
+    Thread(target=listen, daemon=True).start()

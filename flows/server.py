@@ -54,8 +54,13 @@ def reaching_prefect(port: int | None = None) -> Iterator[Callable[[], str]]:
             try:
                 yield ready
             finally:
-                APILogWorker.drain_all(ANSWER_SECONDS, at_exit=False)
-                EventsWorker.drain_all(ANSWER_SECONDS, at_exit=False)
+                deliver()
+
+
+def deliver() -> None:
+    """Send the logs and events that are still queued, before their server stops."""
+    for worker in APILogWorker, EventsWorker:
+        worker.drain_all(ANSWER_SECONDS, at_exit=False)
 
 
 def check_prefect() -> None:

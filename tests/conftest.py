@@ -9,13 +9,14 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -30,6 +31,9 @@ FRESH_ENVIRONMENT = dict(os.environ)
 os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="dre-prefect-")
 atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 
+# They need PostgreSQL and Docker Compose: `make test-deploy`.
+collect_ignore = ["deploy"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=20, suppress_health_check=list(HealthCheck)
 )
@@ -40,6 +44,21 @@ settings.load_profile("seeded")
 def fresh_environment():
     """The environment of a user who has set nothing, for a process of its own."""
     return FRESH_ENVIRONMENT
+
+
+@pytest.fixture(scope="session")
+def until():
+    """`until(look)` waits for something true and gives it. It fails if the process that should bring it about ends."""
+
+    def wait(look, process=None):
+        for _ in range(3000):
+            if found := look():
+                return found
+            assert process is None or process.poll() is None, f"{process.args} stopped"
+            time.sleep(0.1)
+        pytest.fail("It never happened.")
+
+    return wait
 
 
 @pytest.fixture(scope="session")
@@ -75,6 +94,9 @@ def prefect_url(server):
     command = ["prefect", "server", "start", "--host", "127.0.0.1", "--no-ui", "--log-level", "ERROR"]
     with server(command, "/api/health", stdout=subprocess.DEVNULL) as url:
         yield f"{url}/api"
+        from dre.flows.server import deliver
+
+        deliver()
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +118,7 @@ def command():
         with (
             chdir(folder),
             patch.dict(os.environ, environment),
+            patch.object(logging, "raiseExceptions"),
             patch.multiple(log, handlers=[], propagate=True, level=log.level),
             redirect_stdout(out),
             redirect_stderr(err),
@@ -120,3 +143,55 @@ def draw_rows():
         return pd.DataFrame({"x": x, "shop": shop, "y": y})
 
     return draw
+
+
+@pytest.fixture
+def job(tmp_path, draw_rows):
+    """A folder with a shifted pair of tables, and the settings of a quick run on them in a.toml."""
+    draw_rows(200).to_csv(tmp_path / "s.csv", index=False)
+    draw_rows(200, 0.8, seed=1).to_csv(tmp_path / "t.csv", index=False)
+    (tmp_path / "a.toml").write_text('source = "s.csv"\ntarget = "t*.csv"\nlabel = "y"\nmodel = "linear"\n')
+    return tmp_path
+
+
+@pytest.fixture
+def launch(until):
+    """`launch(folder, "run", ...)` starts dre as a terminal would, in a process that ends with the test."""
+    started = []
+
+    class Launched(subprocess.Popen):
+        said = ""
+
+        def read_to(self, words):
+            """Follow standard error up to the next line with these words."""
+            for line in self.stderr:
+                self.said += line
+                if words in line:
+                    return line
+            pytest.fail(f"It never said {words!r}:\n{self.said}")
+
+        def finish(self):
+            self.said += self.stderr.read()
+            return self.wait()
+
+        def kill_and_outwait_children(self):
+            children = psutil.Process(self.pid).children(recursive=True)
+            self.kill()
+            self.wait()
+            until(lambda: not any(map(is_alive, children)))
+            return children
+
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    def start(folder, *arguments, **environment):
+        options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        command = ["dre", *map(str, arguments)]
+        started.append(Launched(command, cwd=folder, env=FRESH_ENVIRONMENT | environment, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()

@@ -1,0 +1,88 @@
+"""When a scheduled run works, when it skips, and what it tells Prefect."""
+
+import pytest
+from prefect import flow, get_client
+
+import dre
+from dre.errors import InputError
+from dre.flows.retrain import retrain
+from dre.pipeline import outputs
+from dre.settings import Settings
+from dre.tables import UnavailableError
+from dre.tasks.base import reading_step
+from dre.tasks.changes import digest_inputs
+from dre.tasks.store import lock
+
+pytestmark = pytest.mark.usefixtures("with_prefect")
+
+
+@pytest.fixture
+def tick(job, monkeypatch):
+    monkeypatch.chdir(job)
+    return lambda: retrain(str(job / "a.toml"), return_state=True)
+
+
+def ask(path, body):
+    with get_client(sync_client=True) as client:
+        return client.request("POST", path, json=body).json()
+
+
+def test_only_a_finished_run_on_the_same_inputs_is_a_reason_to_skip(job, tick, monkeypatch, until):
+    with (job / "a.toml").open("a") as settings:
+        settings.write('name = "nightly"')
+    with monkeypatch.context() as patch:
+        patch.setattr(outputs, "summary_text", None)
+        assert tick().name == "Failed"
+    assert tick().name == "Completed"
+    (job / "t.csv").write_text((job / "t.csv").read_text())
+    assert (tick().name, tick().message) == ("Skipped", "The data and the settings are unchanged.")
+
+    about = {"filter": {"resource": {"id": ["dre.model.nightly"]}}}
+    events = until(lambda: len(found := ask("/events/filter", about)["events"]) > 1 and found)
+    assert sorted((event["event"], event["payload"]["version"]) for event in events) == [
+        ("dre.promotion", 2),
+        ("dre.shift", 2),
+    ]
+    pages = [artifact["data"] for artifact in ask("/artifacts/filter", {}) if "'nightly'" in artifact["data"]]
+    assert len(pages) == 1 and "Verdict: shift" in pages[0]
+    assert all(line.startswith("    ") for line in pages[0].splitlines())
+
+
+def test_no_overlap_is_an_event(job, tick, draw_rows, until):
+    draw_rows(200, 50).to_csv(job / "t.csv", index=False)
+    assert "Verdict: no-overlap" in tick().message
+    assert until(lambda: ask("/events/filter", {"filter": {"event": {"name": ["dre.no-overlap"]}}})["events"])
+
+
+def test_a_run_does_not_overlap_the_one_before(job, tick):
+    with lock("retrain-dre"):
+        assert tick().message == "The run before this one is still going."
+    assert not (job / "dre-output").exists()
+
+
+def test_any_cell_setting_or_version_is_a_change(job, draw_rows, monkeypatch):
+    def digest(**changes):
+        return digest_inputs.fn(Settings.load(job / "a.toml", max_rows=100, **changes))
+
+    digests = [digest(), digest(seed=1)]
+    assert digest(dask="local") == digests[0]
+    for name, rows in ("s.csv", draw_rows(200)), ("t.csv", draw_rows(200, 0.8, seed=1)):
+        rows.loc[199, "y"] += 1
+        rows.to_csv(job / name, index=False)
+        digests.append(digest())
+    monkeypatch.setattr(dre, "__version__", "99")
+    assert len({*digests, digest()}) == 5
+
+
+@pytest.mark.parametrize(("error", "tries"), [(UnavailableError, 3), (InputError, 1), (ZeroDivisionError, 1)])
+def test_only_what_may_pass_is_tried_again(error, tries):
+    calls = []
+
+    @reading_step([0, 0])
+    def read():
+        calls.append(error)
+        raise error
+
+    with pytest.raises(error):
+        flow(lambda: read(), name="reading")()
+    assert len(calls) == tries
