@@ -20,6 +20,7 @@ from dre.decisions.trials import Trial, Trials
 from dre.errors import InputError
 from dre.folds import FOLDS, Sampling
 from dre.ratio.problem import as_seed
+from dre.shift.trust import pareto_k
 
 EXPONENTS = (0.25, 0.5, 0.75, 1.0)
 # A larger table is sampled. Weights cost more on fewer rows, so the choice errs towards leaving them out.
@@ -28,6 +29,8 @@ MAX_ROWS, MAX_CELLS = 20_000, 2_000_000
 MANY_ROWS, FEW_SPLITS = 5_000, 3
 # Held-out rows that are worth fewer independent ones than this cannot show a gain.
 MIN_EVIDENCE = 10
+# A power of the weights multiplies their Pareto k. Beyond this they have no finite variance, and a few rows rule.
+MAX_TAIL = 0.5
 
 
 @dataclass(frozen=True)
@@ -100,10 +103,10 @@ def choose_training(
         return Choice(0.0, params, "The weights rest on too few rows or periods to show that they help.")
     unweighted = trials.run(params, 0.0)
     gain_of = Judge.of(trials, target, places, seed).gain if target else partial(gain_on_source, trials)
-    best, exponent = 0.0, 0.0
+    best, exponent, tail = 0.0, 0.0, pareto_k(trials.ratio)
     # The gain rises and then falls as the weights grow, so the first step down ends the search.
     for step in EXPONENTS:
-        if (gain := gain_of(trials.run(params, step), unweighted)) <= best:
+        if step * tail > MAX_TAIL or (gain := gain_of(trials.run(params, step), unweighted)) <= best:
             break
         best, exponent = gain, step
     if not exponent:

@@ -48,6 +48,13 @@ def test_the_source_alone_can_show_a_clear_gain(curved):
     assert choose_training(Ridge(), curved.source, curved.labels, fit.ratio, fit.source, random_state=0).exponent > 0
 
 
+def test_weights_with_no_finite_variance_are_tempered():
+    ratio = np.random.default_rng(0).pareto(1 / 0.8, 4000) + 1
+    # The heavier a row, the higher its label, so each step up in the weights would gain.
+    labels, rows = np.log(ratio).clip(max=3), np.zeros((4000, 1))
+    assert choose_training(Ridge(), rows, labels, ratio, Sampling.independent(4000), random_state=0).exponent == 0.5
+
+
 def test_the_grid_is_tuned_for_the_target_and_not_the_source():
     rows = np.random.default_rng(0).normal(size=(600, 1))
     x, grid = rows[:, 0], {"fit_intercept": [False, True]}
