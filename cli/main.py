@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from dre.cli.arguments import make_parser
 from dre.cli import stopping
+from dre.cli.arguments import make_parser
 from dre.cli.stopping import BAD_INPUT, FAILED, INTERRUPTED, NO_OVERLAP, stop
 from dre.errors import InputError, NoOverlapError
 from dre.pipeline.state import NO_TELEMETRY, home, set_defaults
