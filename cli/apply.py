@@ -12,15 +12,17 @@ from dre.tasks.champion import load_version, require_champion
 def main(arguments: Namespace) -> None:
     settings = ApplySettings.load(**given_settings(arguments, ApplySettings))
     champion = require_champion(settings.name)
-    rows = _on_dask(settings) if settings.dask else apply_to_file(load_version(champion), settings)
-    logging.getLogger(__name__).info("Wrote %s rows to %s.", f"{rows:,}", settings.out or "standard output")
 
+    def conclude(rows: int) -> None:
+        logging.getLogger(__name__).info("Wrote %s rows to %s.", f"{rows:,}", settings.out or "standard output")
 
-def _on_dask(settings: ApplySettings) -> int:
+    if settings.dask is None:
+        return conclude(apply_to_file(load_version(champion), settings))
     from dre.flows.server import reaching_prefect
 
     with reaching_prefect() as ready:
+        from dre.cli.waiting import see_through
         from dre.flows.apply import apply_champion
 
         ready()
-        return apply_champion(settings)
+        see_through(apply_champion, settings, conclude)

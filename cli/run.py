@@ -11,6 +11,7 @@ from dre.cli.stopping import NO_OVERLAP
 from dre.pipeline.checks import check_inputs
 from dre.pipeline.closing import describe_outcome
 from dre.pipeline.goal import Goal
+from dre.pipeline.outcome import Outcome
 from dre.pipeline.outputs import REPORT, SUMMARY, WEIGHTS
 from dre.pipeline.state import home
 from dre.settings import LOCATIONS, Settings
@@ -30,10 +31,14 @@ def main(arguments: Namespace) -> None:
 
     log.info("Starting Prefect and MLflow")
     with reaching_prefect() as ready:
+        from dre.cli.waiting import see_through
         from dre.flows.run import run_pipeline
 
         check_servers(settings, goal, ready)
-        outcome = run_pipeline(settings)
+        see_through(run_pipeline, settings, lambda outcome: _conclude(outcome, settings))
+
+
+def _conclude(outcome: Outcome, settings: Settings) -> None:
     files = [REPORT, SUMMARY, *([WEIGHTS] if outcome.fit else [])]
     log.info(
         "\n%s\nIn %s: %s. To compare the methods, run `dre ui`.",

@@ -5,8 +5,10 @@ import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from threading import Event, Thread, Timer
 
+from dre.errors import InputError, NoOverlapError
 from dre.tables import scrub
 
 FAILED, BAD_INPUT, NO_OVERLAP, INTERRUPTED = 1, 2, 3, 130
@@ -19,15 +21,39 @@ _DASK = "The Dask cluster failed", "Check the scheduler, and the workers' logs a
 # By the library whose error it is.
 SERVICES = {"mlflow": _MLFLOW, "sqlalchemy": _MLFLOW, "sqlite3": _MLFLOW, "httpx": _PREFECT, "distributed": _DASK}
 
-interrupted = Event()
+# Whether the process is the command's own, which it may end, and whether a signal has asked for that.
+own_process, interrupted = Event(), Event()
 
 
-def stop(message: str, status: int) -> int:
+def exit_status(command: Callable[[], None]) -> int:
+    """Run the command, and turn each refusal or failure into one message and a status."""
+    try:
+        command()
+    except SystemExit as end:
+        return int(end.code or 0)
+    except InputError as error:
+        return _stop(str(error), BAD_INPUT)
+    except NoOverlapError as error:
+        return _stop(f"No weights. {error}", NO_OVERLAP)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BaseException as error:
+        # A signal can strike inside a library, and come out of it as any error.
+        if interrupted.is_set() or isinstance(error, KeyboardInterrupt):
+            return INTERRUPTED
+        if message := _blame(error):
+            return _stop(message, FAILED)
+        raise
+    return 0
+
+
+def _stop(message: str, status: int) -> int:
     print(f"dre: {message}", file=sys.stderr, flush=True)
     return status
 
 
-def blame(error: BaseException) -> str | None:
+def _blame(error: BaseException) -> str | None:
     """A message, if a service or the system failed. Any other error is a fault of ours, and keeps its traceback."""
     for cause in filter(None, (error, error.__cause__)):
         for kind in type(cause).__mro__:
@@ -51,6 +77,7 @@ def interrupt_promptly() -> None:
 
     A thread hears of the signal, since a handler waits for compiled code to return, and Prefect sets its own.
     """
+    own_process.set()
     ours, theirs = socket.socketpair()
     theirs.setblocking(False)
     signal.set_wakeup_fd(theirs.detach())

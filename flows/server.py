@@ -27,7 +27,10 @@ def reaching_prefect(port: int | None = None) -> Iterator[Callable[[], str]]:
     """
     if url := get_current_settings().api.url:
         check_prefect()
-        yield lambda: url
+        try:
+            yield lambda: url
+        finally:
+            deliver()
         return
     home, lasting, port = get_current_settings().home, port is not None, port or free_port()
     origin, journal = f"http://{HOST}:{port}", home / ("server.log" if lasting else "temporary-server.log")
@@ -58,7 +61,7 @@ def reaching_prefect(port: int | None = None) -> Iterator[Callable[[], str]]:
 
 
 def deliver() -> None:
-    """Send the logs and events that are still queued, before their server stops."""
+    """Send the logs and events that are still queued, before their server or this process stops."""
     for worker in APILogWorker, EventsWorker:
         worker.drain_all(ANSWER_SECONDS, at_exit=False)
 

@@ -6,6 +6,7 @@ from textwrap import indent
 import httpx
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from dre.pipeline.closing import describe_outcome
 from dre.pipeline.outcome import Outcome
@@ -25,6 +26,7 @@ def announce(outcome: Outcome) -> None:
     # As a block of code, in which a column's name cannot become markup.
     text = indent(f"{describe_outcome(outcome)}\nMLflow run: {outcome.run_id}", "    ", lambda line: True)
     try:
-        create_markdown_artifact(text, "dre-summary", f"Verdict: {diagnosis.verdict}")
+        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 1}):
+            create_markdown_artifact(text, "dre-summary", f"Verdict: {diagnosis.verdict}")
     except (httpx.HTTPError, RuntimeError) as error:
         log.warning("Prefect did not take the summary (%s).", type(error).__name__)
