@@ -22,7 +22,7 @@ PATIENCE_SECONDS = 15
 UNRECORDED = "Prefect does not answer, so it does not know how this run ended."
 
 
-def see_through(flow: Flow[..., R], settings: Any, conclude: Callable[[R], None]) -> None:
+def see_through(flow: Flow[..., R], settings: Any, conclude: Callable[[R], None], **others: Any) -> None:
     """Run the flow and conclude with its result, even if Prefect has died meanwhile: the work does not need it."""
     ended: Future[R] = Future()
 
@@ -31,9 +31,11 @@ def see_through(flow: Flow[..., R], settings: Any, conclude: Callable[[R], None]
         os._exit(stopping.exit_status(lambda: conclude(ended.result())))
 
     @wraps(flow.fn)
-    def work(settings: Any) -> R:
+    def work(*given: Any, **named: Any) -> R:
+        # Dask sends the flow to its workers, and this function cannot travel.
+        watched.fn = flow.fn
         try:
-            ended.set_result(flow.fn(settings))
+            ended.set_result(flow.fn(*given, **named))
         except Exception as error:
             ended.set_exception(error)
         if stopping.own_process.is_set():
@@ -43,7 +45,7 @@ def see_through(flow: Flow[..., R], settings: Any, conclude: Callable[[R], None]
     timer, watched = Timer(PATIENCE_SECONDS, give_up), flow.with_options()
     watched.fn = work
     try:
-        watched(settings)
+        watched(settings, **others)
     except httpx.HTTPError:
         if not ended.done():
             raise

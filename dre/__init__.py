@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dre.decisions import prediction_intervals as prediction_intervals
     from dre.errors import InputError as InputError
     from dre.errors import NoOverlapError as NoOverlapError
+    from dre.pipeline.replay import backtest as backtest
     from dre.ratio.estimators import AutoRatio as AutoRatio
     from dre.ratio.estimators import FredholmRatio as FredholmRatio
     from dre.ratio.estimators import KLRatio as KLRatio
@@ -32,6 +33,7 @@ _HOMES = {
     "prediction_intervals": "decisions",
     "InputError": "errors",
     "NoOverlapError": "errors",
+    "backtest": "pipeline.replay",
     "AutoRatio": "ratio.estimators",
     "FredholmRatio": "ratio.estimators",
     "KLRatio": "ratio.estimators",

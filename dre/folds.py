@@ -1,6 +1,6 @@
 """How rows were sampled, and the one splitter that respects it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,11 +17,13 @@ class Sampling:
         weight: Each row's sampling weight.
         group: An integer for each row. Rows that share it are dependent, and count as one.
         time: Each row's time in seconds, if the table has a clock.
+        clump: Where the groups are parts of periods, cut finer only to fill the folds: each row's whole period.
     """
 
     weight: np.ndarray
     group: np.ndarray
     time: np.ndarray | None = None
+    clump: np.ndarray | None = None
 
     @classmethod
     def independent(cls, rows: int) -> Self:
@@ -31,7 +33,12 @@ class Sampling:
         return len(self.weight)
 
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.weight[rows], self.group[rows], None if self.time is None else self.time[rows])
+        return type(self)(*(None if part is None else part[rows] for part in vars(self).values()))  # type: ignore[arg-type]
+
+    @property
+    def in_clumps(self) -> Self:
+        """The same with whole periods as groups, however few they are."""
+        return self if self.clump is None else replace(self, group=self.clump)
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The sum of `values` in each group: the independent pieces from which a variance is taken."""

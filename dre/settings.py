@@ -4,14 +4,25 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import fields
+from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from dre.errors import InputError
 from dre.roles import Kind, Roles
+from dre.spans import Span
 from dre.tables.options import ReadOptions
 
 FORMAT = 1
@@ -71,7 +82,9 @@ class Settings(Options):
 
     source: str | None = option("data", "PLACE", "the labelled rows: a file, folder, glob or URL", repr=False)
     target: str | None = option("data", "PLACE", "the rows that the model will meet", repr=False)
-    table: str | None = option("data", "PLACE", "one table that holds both, to be divided by --split", repr=False)
+    table: str | None = option(
+        "data", "PLACE", "one table that holds both, to be cut by --split or --window", repr=False
+    )
     split: str | None = option(
         "data", "CONDITION", 'a marking column, or what holds for target rows, such as "year >= 2024"'
     )
@@ -90,6 +103,16 @@ class Settings(Options):
     model_only: list[str] = option("columns", "COLUMN", "features for the model, but not for the ratio", [])
     ratio_only: list[str] = option("columns", "COLUMN", "features for the ratio, but not for the model", [])
     kinds: dict[str, Kind] = option("columns", "COLUMN=KIND", "read a column as number, category or date", {})
+
+    window: str | None = option("time", "SPAN", "how much of the labelled past in --table is the source, such as 8w")
+    delay: str | None = option("time", "SPAN", "how long a label takes to arrive; newer ones are never used")
+    period: str | None = option(
+        "time", "SPAN", "how much of the newest is the target; one unit of --window unless given"
+    )
+    until: str | None = option("time", "DATE", "run as if the table ended just before this")
+    max_age: str | None = option(
+        "time", "SPAN", "a champion this far behind yields to any challenger that is no worse; a week unless given"
+    )
 
     max_weight: float | None = option("weights", "NUMBER", "a cap on the weights, whose mean is 1", ge=1)
     relative: float = option("weights", "ALPHA", "use the gentler ratio r / (ALPHA r + 1 - ALPHA)", 0.0, ge=0, lt=1)
@@ -114,12 +137,35 @@ class Settings(Options):
             raise ValueError("use at most 100 letters, digits and underscores, with spaces, dots or hyphens between")
         return name
 
+    @field_validator("window", "delay", "period", "max_age")
+    @classmethod
+    def _a_span(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if text is not None and not Span.parse(text).count and info.field_name in ("window", "period"):
+            raise ValueError("give a length above 0")
+        return text
+
+    @field_validator("until", mode="before")
+    @classmethod
+    def _toml_date(cls, value: Any) -> Any:
+        return value.isoformat() if isinstance(value, date) else value
+
     @model_validator(mode="after")
     def _two_samples(self) -> Self:
-        given = {name for name in (*LOCATIONS, "split") if getattr(self, name)}
-        if given not in ({"source", "target"}, {"table", "split"}):
-            raise ValueError("Give --source and --target, or else --table and --split")
+        given = {name for name in (*LOCATIONS, "split", "window") if getattr(self, name)}
+        if given not in ({"source", "target"}, {"table", "split"}, {"table", "window"}):
+            raise ValueError("Give --source and --target, or else --table with --split or with --time and --window")
+        if not self.window and (self.delay or self.period or self.until):
+            raise ValueError("--delay, --period and --until cut one table by its clock: give --table and --window")
+        if not self.time and (self.window or self.max_age):
+            raise ValueError("--window and --max-age need a clock: name its column with --time")
         return self
+
+    @property
+    def spans(self) -> tuple[Span, Span, Span]:
+        """The window, the delay and the period."""
+        assert self.window is not None
+        window = Span.parse(self.window)
+        return window, Span.parse(self.delay or "0"), Span.parse(self.period) if self.period else Span(1, window.unit)
 
     @property
     def roles(self) -> Roles:

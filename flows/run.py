@@ -9,7 +9,7 @@ from dre.pipeline.outcome import Outcome
 from dre.pipeline.outputs import check_outputs
 from dre.pipeline.training import weight_sets
 from dre.settings import Settings
-from dre.tasks import files, registry, stages, tracking
+from dre.tasks import files, late, registry, stages, tracking
 from dre.tasks.announcing import announce
 from dre.tasks.champion import check_name, find_champion, one_run_at_a_time
 from dre.tasks.spreading import spread
@@ -24,8 +24,9 @@ def run_pipeline(settings: Settings) -> Outcome:
         problem, goal, outcome = stages.diagnose_shift(samples, settings)
         check_name(settings.name, goal)
         outcome = replace(outcome, run_id=run_id)
+        accounts = late.score_earlier_runs(samples, settings)
 
-        candidate = None
+        candidate = model = None
         if outcome.diagnosis.verdict != "no-overlap":
             calls = [{"problem": problem, "method": method} for method in METHODS]
             fit = stages.select_weights(problem, list(spread(stages.search_method, calls, settings.dask)), settings)
@@ -43,6 +44,9 @@ def run_pipeline(settings: Settings) -> Outcome:
                 champion = registry.load_champion(previous)
                 outcome, model = stages.challenge_champion(outcome, candidate, champion, study, holdout, settings)
                 outcome = registry.register_model(run_id, outcome, model, previous)
+            if candidate:
+                outcome = stages.widen_intervals(outcome, candidate, model, study, accounts)
+                late.keep_predictions(run_id, outcome)
 
             report = stages.write_report(outcome, samples)
             tracking.log_outcome(run_id, outcome, samples, report)

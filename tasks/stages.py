@@ -3,6 +3,7 @@
 import logging
 
 from dre.pipeline import run, training
+from dre.pipeline.accounts import Account
 from dre.pipeline.goal import Goal
 from dre.pipeline.holdout import Holdout
 from dre.pipeline.model import Model
@@ -29,6 +30,8 @@ def load_tables(settings: Settings) -> Samples:
 
 @step()
 def diagnose_shift(samples: Samples, settings: Settings) -> tuple[Problem, Goal, Outcome]:
+    if settings.window:
+        log.info("Source: %s\nTarget: %s", samples.source_name, samples.target_name)
     log.info("Testing %s for shift", samples)
     problem, goal, outcome = run.begin(samples, settings)
     log.info("%s", describe_columns(problem.schema))
@@ -78,6 +81,13 @@ def challenge_champion(
     settings: Settings,
 ) -> tuple[Outcome, Model]:
     return run.promote(outcome, candidate, champion, study, holdout, settings)
+
+
+@step()
+def widen_intervals(
+    outcome: Outcome, candidate: Candidate, served: Model | None, study: Study, accounts: list[Account]
+) -> Outcome:
+    return run.reckon(outcome, candidate, served, study, accounts)
 
 
 @step()

@@ -118,14 +118,12 @@ def _scores(estimate: Estimate | None, real: float | None) -> dict[str, float | 
     """`estimated_score` never rests on target labels, so that it can be held against `real_score`."""
     if estimate is None:
         return {}
-    check, interval = estimate.check, (estimate.value, estimate.low, estimate.high)
-    alone = (check.unlabelled_value, check.unlabelled_low, check.unlabelled_high) if check else interval
-    scores = dict(zip(("estimated_score", "interval_low", "interval_high"), alone, strict=True))
+    scores = dict(zip(("estimated_score", "interval_low", "interval_high"), estimate.without_labels, strict=True))
     return {
         **scores,
         "source_score": estimate.source_value,
         "real_score": real,
-        "score_with_labels": estimate.value if check else None,
+        "score_with_labels": estimate.value if estimate.check else None,
     }
 
 

@@ -1,5 +1,6 @@
 """What an estimate says, and how it prints."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from html import escape
@@ -14,6 +15,8 @@ from dre.decisions.noise import LEVEL, quantile
 SIGNIFICANCE = 0.05
 # With fewer past misses than this, their spread is itself too uncertain to make a useful interval.
 MIN_RECORD = 3
+# Sizes tried for the drift, from none to the largest miss.
+DRIFT_STEPS = 1_000
 
 Past = tuple[float, tuple[float, float], float]
 
@@ -73,6 +76,13 @@ class Estimate:
     check: LabelCheck | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def without_labels(self) -> tuple[float, float, float]:
+        """The value, low and high that rest on no target label."""
+        if check := self.check:
+            return check.unlabelled_value, check.unlabelled_low, check.unlabelled_high
+        return self.value, self.low, self.high
+
     def widened(self, record: Iterable[Past]) -> Self:
         """This estimate, with an interval that also allows for past misses. It never narrows.
 
@@ -86,9 +96,10 @@ class Estimate:
         if len(real) < MIN_RECORD or self.check is not None:
             return self
         # A miss is the noise that the interval knew of plus a drift that it did not, of a size learnt here.
-        z = quantile(np.inf)
-        drift = max(np.mean((real - value) ** 2 - ((high - low) / (2 * z)) ** 2), 0)
-        extra = quantile(len(real) + 1) * np.sqrt(drift)
+        extra = quantile(len(real) + 1) * _drift(real - value, (high - low) / (2 * quantile(np.inf)))
+        # Misses can have long tails, so add at least what would have held them, as conformal prediction does.
+        lacking = np.sort((real - value) ** 2 - np.where(real > value, high - value, value - low) ** 2).clip(0)
+        extra = max(extra, np.sqrt(lacking[: math.ceil(LEVEL * (len(real) + 1))][-1]))
         if not extra:
             return self
         ends = self.value - np.hypot(self.value - self.low, extra), self.value + np.hypot(self.high - self.value, extra)
@@ -110,3 +121,15 @@ class Estimate:
     def _repr_html_(self) -> str:
         headline, *rest = map(escape, self._lines())
         return f"<p><strong>{headline}</strong></p>" + "".join(f"<p>{line}</p>" for line in rest)
+
+
+def _drift(misses: np.ndarray, errors: np.ndarray) -> float:
+    """The likeliest standard deviation of what the misses hold beyond their stated errors.
+
+    A plain difference of mean squares would let one very wide interval hide the misses of many narrow ones.
+    """
+    if not misses.any():
+        return 0.0
+    sizes = np.linspace(0, np.abs(misses).max(), DRIFT_STEPS)
+    variances = sizes[:, None] ** 2 + np.maximum(errors, sizes[1] / DRIFT_STEPS) ** 2
+    return float(sizes[(np.log(variances) + misses**2 / variances).sum(axis=1).argmin()])

@@ -15,6 +15,10 @@ UNSEEN_EVENTS = 3.7
 CLEAR = 2.0
 # It takes this many source rows with a forecast as extreme to check one.
 CHECKING_ROWS = 10
+# No residual is expected to be smaller than this share of the usual.
+LEAST_SIZE = 0.5
+# The skewness of an exponential distribution. A tail beyond that is heavy.
+LIGHT_SKEW = 2.0
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,14 @@ class Guess:
     variance: float
 
 
-def without_labels(metric: Metric, scores: RowScores, source: Side, target: Side, covered: np.ndarray) -> Guess:
+def without_labels(
+    metric: Metric, scores: RowScores, source: Side, target: Side, covered: np.ndarray, unweighed: float
+) -> Guess:
     """The doubly robust estimate, steadied where the weights only add noise.
 
     Args:
         covered: For each target row, whether labelled source rows are like it.
+        unweighed: The variance that comes of differences which the ratio does not see.
     """
     actual = scores(source.answers)
     residuals, share = actual - source.expected, target.mean(covered)
@@ -47,20 +54,35 @@ def without_labels(metric: Metric, scores: RowScores, source: Side, target: Side
     # The value lies between the two means, and so does its squared error: the gentle one may be biased.
     correction = share**2 * (error**2 + steady_error**2 + (full - bias) ** 2) / 2
     variance = correction + target.sampling_noise * target.variance(target.expected)
-    # The target's own labels will be noisy too.
-    variance += Scatter.of(residuals, source.weights, source.sampling).of_sum(target.shares, target.sampling)
-    variance += _extrapolated(source, target) ** 2
+    # The target's own labels will be noisy too. Where noise grows with the forecast, few rows show how large it gets,
+    # so its shape is learnt from all rows and its size from the forecast.
+    own, new = _sizes(residuals, source.expected, target.expected)
+    shape = residuals / own - gentle.mean(residuals / own)
+    variance += Scatter.of(shape, gentle.weights, source.sampling).of_sum(target.shares * new, target.sampling)
+    variance += _extrapolated(source, target) ** 2 + unweighed
     if not covered.all():
         # Nothing checks the forecast for uncovered rows, so together they may be as far off as any one row can be.
         reach = target.take(~covered).mean(target.expected[~covered]) - source.mean(actual)
         variance += (1 - share) ** 2 * (source.variance(actual) + reach**2)
+    seen = skewness(source.shares * (residuals - full), source.sampling) * (correction / (variance or 1)) ** 1.5
+    # A source without its share of the rare large errors shows no skew where the weights are. Their shape does.
+    tail = max(gentle.mean(shape**3) - LIGHT_SKEW * gentle.variance(shape) ** 1.5, 0)
+    tail *= ((share * source.shares * own) ** 3).sum() + ((target.shares * new) ** 3).sum()
     noise = Noise(
         variance,
         effective_groups(source.weights, source.sampling),
-        skewness(source.shares * (residuals - full), source.sampling) * (correction / (variance or 1)) ** 1.5,
+        max(seen, min(tail / (variance or 1) ** 1.5, 1), key=abs),
         least_margin(metric, scores, source.answers, np.append(source.shares, target.shares)),
     )
     return Guess(value, *noise.around(value), noise.cautious_variance)
+
+
+def _sizes(residuals: np.ndarray, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The size of residual to expect at each forecast, on a straight line."""
+    size, centred = np.abs(residuals), source - source.mean()
+    slope, usual = centred @ size / (centred @ centred or 1), size.mean() or 1
+    own, new = ((usual + slope * (side - source.mean())).clip(LEAST_SIZE * usual) for side in (source, target))
+    return own, new
 
 
 def _extrapolated(source: Side, target: Side) -> float:

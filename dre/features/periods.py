@@ -10,8 +10,8 @@ from dre.features.frames import words_of
 from dre.folds import FOLDS
 
 # Seconds in a day, six hours, an hour, ten minutes and a minute: the first that gives every fold a period is used.
-DAY = 86_400
-PERIODS = (DAY, 21_600, 3_600, 600, 60)
+DAY, HOUR = 86_400, 3_600
+PERIODS = (DAY, 6 * HOUR, HOUR, 600, 60)
 # Days with fewer rows than this are joined into weeks, if that leaves plenty: in a daily series, it is neighbouring
 # days that are alike.
 SPARSE_DAY = 3
@@ -27,6 +27,7 @@ _CYCLES = {"weekday": (0, 7), "hour": (0, 24)}
 _SHORT = {"yr": "year", "qtr": "quarter", "mon": "month", "mnth": "month", "wk": "week", "dow": "weekday", "hr": "hour"}
 _SHORT |= {"dayofyear": "day", "dayofmonth": "day", "doy": "day", "yday": "day", "mday": "day", "dayofweek": "weekday"}
 _SHORT |= {"weekofyear": "week", "isoweek": "week", "yearmonth": "month", "yearweek": "week", "yyyymm": "month"}
+_SHORT |= {"season": "quarter", "semester": "quarter"}
 _UNIT = "|".join(_UNITS | _CYCLES)
 # The unit ends the name: "order_month" and "day_of_year" date a row, while "day_calls" and "year_built" describe it.
 _CALENDAR_NAME = re.compile(
@@ -37,14 +38,18 @@ _DESCRIBING = {"per", "a", "last", "next", "prev", "previous", "birth", "build",
 _WEEKDAYS = {"mon", "tue", "wed", "thu", "fri", "sat", "sun"}
 
 
-def period_starts(seconds: np.ndarray) -> np.ndarray | None:
-    """The start of each row's period, or None if the sample has too few different times to fill the folds."""
+def period_length(seconds: np.ndarray) -> int | None:
+    """The seconds in a period, or None if the sample has too few different times to fill the folds."""
     days, weeks = (count_distinct(np.floor(seconds / length)) for length in (DAY, 7 * DAY))
     sparse = len(seconds) < SPARSE_DAY * days and weeks >= PLENTY_OF_WEEKS
-    for length in (7 * DAY,) if sparse else PERIODS:
-        if count_distinct(starts := np.floor(seconds / length) * length) >= FOLDS:
-            return starts
-    return None
+    lengths = (7 * DAY,) if sparse else PERIODS
+    return next((length for length in lengths if count_distinct(np.floor(seconds / length)) >= FOLDS), None)
+
+
+def period_starts(seconds: np.ndarray, length: int | None = None) -> np.ndarray | None:
+    """The start of each row's period, which is the sample's own unless its length is given."""
+    length = length or period_length(seconds)
+    return np.floor(seconds / length) * length if length else None
 
 
 def count_distinct(values: np.ndarray) -> int:

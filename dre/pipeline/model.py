@@ -19,6 +19,7 @@ class Predictor:
     Attributes:
         positive: The positive class, if one was chosen.
         twin: The same recipe, fitted without the held-out rows. It stands in wherever this one has seen the answers.
+        newest: The time of the newest row that it was trained on, if there is a clock.
     """
 
     estimator: Any
@@ -27,6 +28,7 @@ class Predictor:
     positive: Any = None
     memory: Memory | None = None
     twin: "Predictor | None" = None
+    newest: float | None = None
 
     def predict(self, rows: pd.DataFrame) -> Predictions:
         return Predictions.of(self.estimator, self.schema.frame(rows)).with_positive(self.positive)

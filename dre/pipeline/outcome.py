@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dre.decisions import Choice, Estimate
     from dre.features import Schema
+    from dre.pipeline.accounts import Account
+    from dre.pipeline.forecasts import Forecast
     from dre.ratio.results import RatioFit
     from dre.shift.diagnosis import Diagnosis
 
@@ -93,6 +95,8 @@ class Outcome:
         promotion: None when nothing was trained.
         notes: Sentences about the labels and the estimate. Those about the shift are in `diagnosis.notes`.
         sampled_from: How many rows the source and the target have in all, for each that was fitted on a sample.
+        forecast: What the models said of each target row.
+        account: With a key, the estimate that late labels will be held against.
         run_id: The parent MLflow run.
         version: The registered model's version.
     """
@@ -115,5 +119,7 @@ class Outcome:
     promotion: Promotion | None = None
     notes: tuple[str, ...] = ()
     sampled_from: tuple[int | None, int | None] = (None, None)
+    forecast: Forecast | None = None
+    account: Account | None = None
     run_id: str | None = None
     version: int | None = None

@@ -8,6 +8,7 @@ from dre.decisions import METRICS, Estimate, paired_gain, row_scores
 from dre.decisions.metrics import UndefinedMetricError
 from dre.decisions.noise import effective_groups, quantile
 from dre.errors import InputError
+from dre.features.clock import Clock
 from dre.pipeline.goal import Goal
 from dre.pipeline.holdout import Holdout
 from dre.pipeline.model import Predictor
@@ -15,6 +16,7 @@ from dre.pipeline.outcome import Promotion
 from dre.pipeline.study import Study
 from dre.pipeline.training import estimate_refitted
 from dre.settings import Settings
+from dre.spans import Span
 
 # With fewer rows, the noise of a gain cannot itself be measured.
 MIN_ROWS = 20
@@ -35,6 +37,7 @@ def decide(
 
     The challenger has seen every labelled row, so its twin competes for it, on the held-out rows. The champion
     competes on those that are new to it. If too few are, as when the source has not changed, its own twin does.
+    A champion that is past its age must itself win by more than the noise.
     """
     if champion is None:
         return Promotion(True, "There was no champion yet.")
@@ -44,18 +47,39 @@ def decide(
     if obstacle := _obstacle(champion, challenger, study):
         return Promotion(True, f"The champion's predictor cannot go on: {obstacle}")
     champion = replace(champion, positive=challenger.positive)
-    for rival in filter(None, (champion, champion.twin)):
-        rows = _unseen(rival, study, holdout.held)
+    age = _overdue(champion, challenger, study, settings)
+    for rival, rows in _rivals(champion, study, holdout):
         if len(rows) >= MIN_ROWS:
             assert challenger.twin is not None
             rival = replace(rival, positive=champion.positive)
-            promotion = _contest(challenger.twin, rival, study.take(rows), settings.metric)
+            promotion = _contest(challenger.twin, rival, study.take(rows), settings.metric, age)
             return promotion if promotion.promoted else replace(promotion, kept=_expect(champion, rival, study, rows))
     return Promotion(
         False,
         f"Fewer than {MIN_ROWS} held-out rows are new to the champion, so there is no fair comparison. "
         "Add labelled rows, or pass --promote.",
     )
+
+
+def _overdue(champion: Predictor, challenger: Predictor, study: Study, settings: Settings) -> Span | None:
+    """The age at which a champion yields, if this one's newest row is that far behind the challenger's."""
+    if champion.newest is None or challenger.newest is None or champion.schema.time != challenger.schema.time:
+        return None
+    assert challenger.schema.time is not None
+    clock = Clock.of(study.source, challenger.schema.time)
+    age = Span.parse(settings.max_age) if settings.max_age else Span(1, "weeks" if clock.dated else None)
+    # By whole days, so that the hour of the last row does not decide.
+    newest, oldest = (clock.day(time) for time in (challenger.newest, champion.newest))
+    return age if oldest <= clock.moved(newest, age) else None
+
+
+def _rivals(champion: Predictor, study: Study, holdout: Holdout) -> list[tuple[Predictor, np.ndarray]]:
+    """Who may compete for the champion and on which rows, the fairest first."""
+    rivals = [(rival, _unseen(rival, study, holdout.held)) for rival in (champion, champion.twin) if rival]
+    if study.fit.source.time is not None:
+        # A champion that has seen some of the latest rows is fresher than the challenger's twin, and would win by that.
+        rivals.sort(key=lambda pair: -len(pair[1]))
+    return rivals
 
 
 def _obstacle(champion: Predictor, challenger: Predictor, study: Study) -> str | None:
@@ -92,14 +116,14 @@ def _expect(champion: Predictor, rival: Predictor, study: Study, rows: np.ndarra
         return None
 
 
-def _contest(challenger: Predictor, champion: Predictor, study: Study, chosen: str | None) -> Promotion:
+def _contest(
+    challenger: Predictor, champion: Predictor, study: Study, chosen: str | None, age: Span | None
+) -> Promotion:
     new, old = challenger.predict(study.source), champion.predict(study.source)
-    metric, weights, sampling, rows = METRICS[study.goal.metric], study.fit.weights, study.fit.source, len(study.source)
+    weights, sampling, rows = study.fit.weights, study.fit.source, len(study.source)
     has_probabilities = new.probabilities is not None and old.probabilities is not None
-    if has_probabilities and not chosen:
-        # Accuracy, the default to report, is too coarse to tell close models apart.
-        metric = METRICS["log_loss"]
-    elif metric.needs_probabilities and not has_probabilities:
+    metric = METRICS[deciding_metric(study.goal, chosen, has_probabilities)]
+    if metric.needs_probabilities and not has_probabilities:
         return Promotion(True, f"The champion's predictor gives no probabilities, which the {metric.title} needs.")
     try:
         sign = -1 if metric.higher_is_better else 1
@@ -108,10 +132,16 @@ def _contest(challenger: Predictor, champion: Predictor, study: Study, chosen: s
         return Promotion(False, f"The {rows:,} rows that are new to both allow no comparison. {error}")
     gain, error_of_gain = paired_gain(new_losses, old_losses, weights, sampling)
     noise = quantile(effective_groups(weights, sampling)) * error_of_gain
-    promoted = bool(gain > noise)
+    yields = age is not None and abs(gain) <= noise
+    against_noise = f", {'more than' if abs(gain) > noise else 'which is within'} the noise of {noise:.3g}."
     reason = (
         f"On {rows:,} rows that neither had seen, weighted to the target, the new predictor's {metric.title} is "
-        + (f"better by {gain:.3g}, " if gain > 0 else f"worse by {-gain:.3g}." if gain else "the same.")
-        + (f"{'more than' if promoted else 'which is within'} the noise of {noise:.3g}." if gain > 0 else "")
+        + (f"{'better' if gain > 0 else 'worse'} by {abs(gain):.3g}{against_noise}" if gain else "the same.")
+        + (f" The champion is {age} or more behind, so it yields to a predictor that is no worse." if yields else "")
     )
-    return Promotion(promoted, reason, rows, gain, error_of_gain)
+    return Promotion(bool(gain > noise or yields), reason, rows, gain, error_of_gain)
+
+
+def deciding_metric(goal: Goal, chosen: str | None, has_probabilities: bool) -> str:
+    """Accuracy, the default to report, is too coarse to tell close models apart."""
+    return "log_loss" if has_probabilities and not chosen else goal.metric

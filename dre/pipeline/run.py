@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from dre.decisions import label_notes
 from dre.methods import METHODS
+from dre.pipeline.accounts import Account, keyed, open_account, record_of
+from dre.pipeline.forecasts import KEPT, OWN, Forecast
 from dre.pipeline.goal import Goal, set_goal
 from dre.pipeline.holdout import Holdout, hold_out
 from dre.pipeline.model import Model
@@ -19,19 +21,31 @@ from dre.ratio.steps import prepare, refit, search, select
 from dre.settings import Settings
 
 
-def run_in_memory(samples: Samples, settings: Settings, champion: Model | None = None) -> tuple[Outcome, Model | None]:
-    """All that the flow computes, with no Prefect, MLflow or files. The model is None if nothing was trained."""
+def run_in_memory(
+    samples: Samples,
+    settings: Settings,
+    champion: Model | None = None,
+    accounts: Sequence[Account] = (),
+    *,
+    comparing: bool = True,
+) -> tuple[Outcome, Model | None]:
+    """All that the flow computes, with no Prefect, MLflow or files. The model is None if nothing was trained.
+
+    Without `comparing`, the work that only puts the methods side by side is left out. No other result changes.
+    """
     problem, goal, outcome = begin(samples, settings)
     if outcome.diagnosis.verdict == "no-overlap":
         return outcome, None
-    fit = weigh(problem, [search(problem, name) for name in METHODS], settings)
+    # With no shift, no method is selected whatever it finds.
+    methods = METHODS if comparing or outcome.diagnosis.verdict == "shift" else ()
+    fit = weigh(problem, [search(problem, name) for name in methods], settings)
     study, holdout = set_up(samples, fit, goal, settings)
-    comparisons = [compare(study, holdout, name, settings) for name in weight_sets(fit)]
-    candidate = train(study, holdout, settings)
+    comparisons = [compare(study, holdout, name, settings) for name in weight_sets(fit) if comparing]
+    candidate, model = train(study, holdout, settings), None
     outcome = conclude(outcome, study, comparisons, candidate)
-    if candidate.predictor is None:
-        return outcome, None
-    return promote(outcome, candidate, champion, study, holdout, settings)
+    if candidate.predictor:
+        outcome, model = promote(outcome, candidate, champion, study, holdout, settings)
+    return reckon(outcome, candidate, model, study, accounts), model
 
 
 def begin(samples: Samples, settings: Settings) -> tuple[Problem, Goal, Outcome]:
@@ -99,3 +113,26 @@ def promote(
     promotion = decide(candidate.predictor, champion.predictor if champion else None, study, holdout, settings)
     predictor = champion.predictor if champion and not promotion.promoted else candidate.predictor
     return replace(outcome, promotion=promotion), Model(study.fit.model, predictor)
+
+
+def reckon(
+    outcome: Outcome, candidate: Candidate, served: Model | None, study: Study, accounts: Sequence[Account]
+) -> Outcome:
+    """Keep what was said of the target and, with a key, widen the intervals by the misses of earlier `accounts`."""
+    promotion, said, key = outcome.promotion, {OWN: candidate.said}, outcome.schema.roles.key
+    if served and promotion and not promotion.promoted:
+        said[KEPT] = replace(served.predictor, positive=study.goal.positive).predict(study.target)
+    outcome = replace(outcome, forecast=(forecast := Forecast(study.goal, study.fit.target.weight, said)))
+    if key is None:
+        return outcome
+    record = record_of(accounts, study.goal)
+    if promotion and promotion.kept:
+        promotion = replace(promotion, kept=promotion.kept.widened(record))
+    outcome = replace(outcome, estimate=candidate.estimate.widened(record), promotion=promotion)
+    if known := keyed(forecast, study):
+        return replace(outcome, forecast=known, account=open_account(known, candidate.estimate, study))
+    note = (
+        f"The key {key!r} does not tell the target's rows from each other and from the source's, so no predictions "
+        "are kept for late labels. Give each row a key of its own."
+    )
+    return replace(outcome, notes=(*outcome.notes, note))

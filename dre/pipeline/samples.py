@@ -8,7 +8,8 @@ from typing import Self
 import pandas as pd
 
 from dre.errors import InputError
-from dre.features import Schema
+from dre.features import Schema, find_column
+from dre.pipeline.timeline import Timeline, Window
 from dre.settings import Settings
 from dre.tables import read_batches, read_table, redact, sample_table, split_table
 
@@ -20,6 +21,7 @@ class Samples:
     Attributes:
         sampled_from: How many rows each has in all, if these are only a sample of them.
         whole_source: Gives all the rows of a source that was sampled, in batches.
+        arrived: Rows in which to look for the labels of earlier targets, if not in these two tables.
     """
 
     source: pd.DataFrame
@@ -28,6 +30,7 @@ class Samples:
     target_name: str = "target"
     sampled_from: tuple[int | None, int | None] = (None, None)
     whole_source: Callable[[Schema], Iterable[pd.DataFrame]] | None = None
+    arrived: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"{len(self.source):,} source rows and {len(self.target):,} target rows"
@@ -40,6 +43,11 @@ class Samples:
             for side, rows, total in sides
             if total
         )
+
+    @property
+    def with_labels(self) -> tuple[pd.DataFrame, ...]:
+        """The tables in which labels of earlier targets may be."""
+        return (self.source, self.target) if self.arrived is None else (self.arrived,)
 
     def at_most(self, rows: int, seed: int) -> Self:
         """The same with a random sample of each table that has more rows."""
@@ -59,7 +67,21 @@ def _in_one_batch(rows: pd.DataFrame, schema: Schema) -> list[pd.DataFrame]:
     return [rows]
 
 
+def cut_samples(timeline: Timeline, window: Window) -> tuple[Samples, pd.DataFrame]:
+    """What a run at the window's end may see, and its target with the labels that it may not."""
+    settings = timeline.settings
+    source, source_name = timeline.rows(window.source_start, window.source_end, "source")
+    target, target_name = timeline.rows(window.target_start, window.target_end, "target")
+    samples = Samples(source, target, source_name, target_name).at_most(settings.max_rows, settings.seed)
+    # Even those that have come: the first labels of a period are no fair sample of it.
+    hidden = samples.target.drop(columns=find_column(target, settings.label) or [])
+    return replace(samples, target=hidden, arrived=timeline.arrived(window)), samples.target
+
+
 def read_samples(settings: Settings) -> Samples:
+    if settings.table and settings.window:
+        timeline = Timeline.of(read_table(settings.table, settings.reading), settings)
+        return cut_samples(timeline, timeline.window())[0]
     if settings.table and settings.split:
         source, target = split_table(read_table(settings.table, settings.reading), settings.split)
         name = redact(settings.table)

@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from dre.decisions import Choice, Estimate, Predictions, TargetRows, choose_training, fit_weighted
+from dre.features import Schema
 from dre.pipeline.estimators import PREFIX, blaming, make_estimator
+from dre.pipeline.goal import Goal
 from dre.pipeline.holdout import COMPARED_ROWS, Holdout, at_most
 from dre.pipeline.memory import Memory
 from dre.pipeline.model import Predictor
@@ -20,8 +23,9 @@ SELECTED, UNWEIGHTED = "selected", "none"
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Candidate:
-    """The model that a run is about. A prediction column has neither a predictor nor a training."""
+    """The model that a run is about, and what it said of the target. A prediction column has no predictor."""
 
+    said: Predictions
     estimate: Estimate
     real: float | None
     predictor: Predictor | None = None
@@ -57,7 +61,8 @@ def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidat
     schema = study.fit.model.schema
     if holdout is None:
         source, target = study.goal.given_predictions(study.source, study.target)
-        return Candidate(study.estimate(np.arange(len(source)), source, target, checked=True), study.real(target))
+        estimate = study.estimate(np.arange(len(source)), source, target, checked=True)
+        return Candidate(target, estimate, study.real(target))
 
     choice = _choose(study, holdout.train, settings)
     weights = study.fit.source.weight * study.fit.ratio**choice.exponent
@@ -65,16 +70,18 @@ def train(study: Study, holdout: Holdout | None, settings: Settings) -> Candidat
     labelled = np.sort(np.concatenate([holdout.train, holdout.held]))
     twin, final = (_fit(study, part, weights, choice.params, settings) for part in (holdout.train, labelled))
     twin_memory, memory = Memory.of(study.source, schema, holdout.train, labelled)
-    predictor = replace(final, memory=memory, twin=replace(twin, memory=twin_memory))
+    time = study.fit.source.time
+    newest = None if time is None else float(np.fmax.reduce(time[labelled]))
+    predictor = replace(final, memory=memory, twin=replace(twin, memory=twin_memory), newest=newest)
 
     said = final.predict(study.target)
     estimate = estimate_refitted(study, holdout.held, twin, said)
     params = {
         name if name in settings.grid else name.removeprefix(PREFIX): value for name, value in choice.params.items()
     }
-    forward = study.fit.source.time is not None
+    forward = time is not None
     training = Training(settings.model, replace(choice, params=params), len(labelled), len(holdout.held), forward)
-    return Candidate(estimate, study.real(said), predictor, training)
+    return Candidate(said, estimate, study.real(said), predictor, training)
 
 
 def estimate_refitted(study: Study, rows: np.ndarray, twin: Predictor, said: Predictions) -> Estimate:
@@ -99,9 +106,20 @@ def _choose(study: Study, rows: np.ndarray, settings: Settings) -> Choice:
 
 
 def _fit(study: Study, rows: np.ndarray, weights: np.ndarray, params: dict, settings: Settings) -> Predictor:
-    schema, goal = study.fit.model.schema, study.goal
-    estimator, _ = make_estimator(settings.model, {}, goal.task, len(rows), study.seed)
-    source, labels = schema.frame(study.source.iloc[rows]), study.labels.iloc[rows]
+    source, labels = study.source.iloc[rows], study.labels.iloc[rows]
+    return fit_predictor(source, labels, weights[rows], study.fit.model.schema, study.goal, params, settings)
+
+
+def fit_predictor(
+    rows: pd.DataFrame,
+    labels: pd.Series,
+    weights: np.ndarray,
+    schema: Schema,
+    goal: Goal,
+    params: dict,
+    settings: Settings,
+) -> Predictor:
+    estimator, _ = make_estimator(settings.model, {}, goal.task, len(rows), settings.seed)
     with blaming(settings.model, settings.grid):
-        fitted = fit_weighted(estimator.set_params(**params), source, labels, weights[rows])
+        fitted = fit_weighted(estimator.set_params(**params), schema.frame(rows), labels, weights)
     return Predictor(fitted, schema, goal.task, goal.positive)

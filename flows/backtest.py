@@ -1,0 +1,19 @@
+"""The past, replayed."""
+
+from prefect import flow
+
+from dre.pipeline.history import Backtest
+from dre.pipeline.replay import check_backtest
+from dre.settings import Settings
+from dre.tasks import replay, tracking
+
+
+@flow(name="dre-backtest", persist_result=False)
+def run_backtest(settings: Settings, periods: int | None = None) -> Backtest:
+    """Replay a table period by period, and record the result as one run. No model is registered."""
+    check_backtest(settings, periods)
+    with tracking.recording(settings, "dre backtest") as run_id:
+        backtest = replay.replay_table(settings, periods)
+        replay.log_backtest(run_id, backtest)
+        replay.write_backtest(settings.out, backtest)
+    return backtest
