@@ -38,10 +38,10 @@ def _set_up(unattended: bool) -> None:
         {
             **NO_TELEMETRY,
             "PREFECT_HOME": str(home() / "prefect"),
-            # Prefect would print a traceback for each refusal. Its server still gets the logs.
+            # Both libraries would print a traceback for each refusal. Prefect's server still gets the logs.
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
             "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
-            "MLFLOW_LOGGING_LEVEL": "ERROR",
+            "MLFLOW_LOGGING_LEVEL": "CRITICAL",
             "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
             "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
             # To give up on a server takes MLflow four minutes with seven retries, and a quarter of one with three.

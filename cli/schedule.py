@@ -30,8 +30,8 @@ ANCHOR = datetime(2024, 1, 1)
 
 
 def main(arguments: Namespace) -> None:
-    settings, schedule = Settings.load(arguments.config), _schedule(arguments)
-    goal = check_inputs(settings)
+    settings = Settings.load(arguments.config)
+    goal, schedule = check_inputs(settings), _schedule(arguments)
     home().mkdir(parents=True, exist_ok=True)
     from dre.flows.server import reaching_prefect
 

@@ -1,10 +1,10 @@
 """How a command ends when it cannot go on: in one message, and within seconds."""
 
 import os
+import shutil
 import signal
 import socket
 import sys
-import traceback
 from collections.abc import Callable
 from threading import Event, Thread, Timer
 
@@ -55,13 +55,20 @@ def _stop(message: str, status: int) -> int:
 
 def _blame(error: BaseException) -> str | None:
     """A message, if a service or the system failed. Any other error is a fault of ours, and keeps its traceback."""
-    for cause in filter(None, (error, error.__cause__)):
-        for kind in type(cause).__mro__:
-            if service := SERVICES.get(kind.__module__.partition(".")[0]):
-                said = traceback.format_exception_only(cause)[0].partition(": ")[2] or kind.__name__
-                for variable in "MLFLOW_TRACKING_URI", "PREFECT_API_URL":
-                    said = scrub(said, os.environ.get(variable, ""))
-                return f"{service[0]}: {said}. {service[1]}, and run again."
+    root = error
+    while deeper := root.__cause__ or root.__context__:
+        root = deeper
+    for kind in (*type(error).__mro__, type(error.__cause__)):
+        if service := SERVICES.get(kind.__module__.partition(".")[0]):
+            said = str(root) or type(root).__name__
+            for variable in "MLFLOW_TRACKING_URI", "PREFECT_API_URL":
+                said = scrub(said, os.environ.get(variable, ""))
+            return f"{service[0]}: {said}. {service[1]}, and run again."
+    if isinstance(error, shutil.Error) and isinstance(failures := error.args[0], list):
+        # One for each file of a folder that could not be copied.
+        return failures[0][-1]
+    if isinstance(error, OSError) and error.strerror and (place := error.filename2 or error.filename):
+        return f"{error.strerror}: {place}."
     return str(error) if isinstance(error, OSError) else None
 
 

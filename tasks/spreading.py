@@ -1,5 +1,6 @@
 """Many calls of one task: on this machine's threads, or on a Dask cluster."""
 
+import logging
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -64,7 +65,7 @@ def _runner(cluster: str) -> "DaskTaskRunner":
         raise InputError("--dask needs the package prefect-dask. Install it, or leave out --dask.") from None
     if cluster == LOCAL:
         # Left alone, the dashboard would listen on every interface.
-        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": "critical"}
+        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
         return DaskTaskRunner(cluster_kwargs=options)
     return DaskTaskRunner(address=cluster, client_kwargs={"timeout": CONNECT_SECONDS})
 

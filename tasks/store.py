@@ -3,7 +3,8 @@
 import json
 import os
 import sqlite3
-from contextlib import closing, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -78,8 +79,7 @@ def check_server() -> None:
 def _open(uri: str) -> MlflowClient:
     check_server()
     try:
-        # Two processes that create one SQLite store at once crash.
-        with lock("store"), nullcontext() if named_uri() else building(home() / "mlflow.db"):
+        with _opening():
             client = MlflowClient(uri)
             client.search_registered_models(max_results=1)
             if not named_uri():
@@ -90,6 +90,17 @@ def _open(uri: str) -> MlflowClient:
             "Check that it is running, and check MLFLOW_TRACKING_URI."
         ) from None
     return client
+
+
+@contextmanager
+def _opening() -> Iterator[None]:
+    """Two processes that create one SQLite store at once crash. One that may only read creates nothing."""
+    with ExitStack() as guards:
+        if not is_server() and (not home().exists() or os.access(home(), os.W_OK)):
+            guards.enter_context(lock("store"))
+            if not named_uri():
+                guards.enter_context(building(home() / "mlflow.db"))
+        yield
 
 
 def _follow_move(folder: Path) -> None:

@@ -46,6 +46,11 @@ def drafting(folder: Path) -> Iterator[Path]:
         draft.mkdir()
         try:
             yield draft
+        except OSError as error:
+            # A full disk names no file, and the draft's name would mean nothing.
+            if error.errno and (error.filename is None or Path(error.filename).is_relative_to(draft)):
+                error.filename = str(folder)
+            raise
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 

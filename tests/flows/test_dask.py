@@ -43,6 +43,7 @@ def folder(tmp_path_factory, command, draw_rows, with_prefect):
     for part in range(8):
         draw_rows(2000, seed=part).assign(id=f"00{part}").to_csv(folder / f"parts/{part}.csv", index=False)
     assert command(folder, *RUN, "--out", "local").status == 0
+    assert command(folder, "apply", "parts", "--keep", "id", "--out", "local.csv").status == 0
     return folder
 
 
@@ -70,13 +71,19 @@ def test_apply_gives_the_same_file_though_a_worker_is_killed_midway(folder, clus
         busy = until(lambda: [place for place, tasks in cluster.client.processing().items() if tasks])
         cluster.workers[busy[0]].kill()
 
-    assert command(folder, "apply", "parts", "--keep", "id", "--out", "local.csv").status == 0
     with ThreadPoolExecutor() as pool:
         killing = pool.submit(kill_a_busy_worker)
         result = command(folder, "apply", "parts", "--keep", "id", "--out", "spread.csv", "--dask", cluster.address)
         killing.result()
     assert (result.status, len(tasks_done(cluster))) == (0, 1), result.err
     assert (folder / "spread.csv").read_bytes() == (folder / "local.csv").read_bytes()
+
+
+def test_a_local_cluster_gives_the_same_file(folder, launch, with_prefect):
+    arguments = ["apply", "parts", "--keep", "id", "--out", "own.csv", "--dask", "local"]
+    applying = launch(folder, *arguments, PREFECT_API_URL=with_prefect)
+    assert applying.finish() == 0 and applying.said.endswith("Wrote 16,000 rows to own.csv.\n"), applying.said
+    assert (folder / "own.csv").read_bytes() == (folder / "local.csv").read_bytes()
 
 
 def test_a_scheduler_that_is_down_is_named_before_the_work(folder, command, monkeypatch):
