@@ -12,6 +12,9 @@ from dre.decisions.labels import Task, as_labels, numbers, plain
 from dre.decisions.predictions import Predictions, codes
 from dre.errors import InputError
 
+# Labels that the model does not know are taken for another coding if they are more than this share.
+RECODED_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -72,6 +75,15 @@ def _classes(labels: Sequence[pd.Series], outputs: Sequence[Predictions]) -> np.
             raise InputError(
                 f"The labels, such as {names[0]!r}, share no class with the predictions, such as {predicted[0]!r}. "
                 "Write both the same way, or use a regression metric."
+            )
+    for y, names in zip(labels, actual, strict=True):
+        foreign = [name for name in names if name not in said] if declared else []
+        misspelt = {str(name).strip().casefold() for name in foreign} & {str(name).casefold() for name in said}
+        # A new class comes beside the old ones; a recoded one takes the place of one.
+        if misspelt or (foreign and said - set(names) and y.dropna().isin(foreign).mean() > RECODED_SHARE):
+            raise InputError(
+                f"The label {foreign[0]!r} is none of the model's classes, which include {declared[0]!r} and "
+                f"{declared[-1]!r}. Write the labels as the model does."
             )
     ordered = sorted(set(shown), key=lambda name: (isinstance(name, str), name))
     return np.array(list(dict.fromkeys(declared + ordered)), dtype=object)

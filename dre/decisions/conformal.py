@@ -1,5 +1,7 @@
 """Weighted split conformal prediction intervals (Tibshirani, Barber, Candès and Ramdas, 2019)."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from dre.decisions.expected import Features
 from dre.decisions.given import labels_of, predictions_of, ratio_of
+from dre.decisions.judged import copy_to_judge, has_seen
 from dre.decisions.labelling import LEAST_CHANCE, label_chances
 from dre.decisions.labels import numbers
+from dre.decisions.novelty import find_novelty
 from dre.errors import InputError
 from dre.folds import Sampling
 from dre.ratio.problem import as_seed
@@ -45,7 +49,8 @@ def prediction_intervals(
     """A regression's `prediction` for each target row, with `low` and `high` that hold a share `level` of the labels.
 
     A row that too few source rows resemble gets an infinite interval. The other arguments are those of
-    `estimate_performance`; as there, the model must not have seen `source`.
+    `estimate_performance`; as there, the model must not have seen `source`. If it is an
+    `ImportanceWeighted` that has, the predictions are those of a copy trained without a quarter of the rows.
     """
     if not 0 < level < 1:
         raise InputError(f"The level must lie between 0 and 1, such as 0.9, but it is {level}.")
@@ -53,7 +58,12 @@ def prediction_intervals(
         raise InputError("Prediction intervals are for regression, and this model is a classifier.")
     known, roles = labels_of(source, labels, roles)
     fit = ratio_of(source, target, roles, ratio, random_state)
-    before, after = predictions_of(model, source, known, target, fit.model.schema, "regression")
+    roles = replace(roles, prediction=roles.prediction or fit.model.schema.roles.prediction)
+    if trained := has_seen(model, source, known):
+        model, known = copy_to_judge(trained, source, known, target, fit, as_seed(random_state))
+    if novelty := find_novelty(source, target, fit):
+        warnings.warn(novelty.note, stacklevel=2)
+    before, after = predictions_of(model, source, known, target, fit.model.schema, roles, "regression")
     used, predicted = known.notna().to_numpy(), numbers(after.values, "predictions")
     errors = np.abs(numbers(known[used]) - numbers(before.values[used], "predictions"))
 

@@ -11,6 +11,7 @@ from dre.decisions.forecast import forecast
 from dre.decisions.labelled import MIN_LABELS, with_labels
 from dre.decisions.labelling import LEAST_CHANCE, label_chances
 from dre.decisions.metrics import Metric, UndefinedMetricError, find_metric
+from dre.decisions.novelty import find_novelty
 from dre.decisions.predictions import Predictions
 from dre.decisions.results import Estimate, LabelCheck
 from dre.decisions.sides import Side
@@ -61,7 +62,11 @@ def estimate_from_predictions(
         notes.append(f"The positive class is {source_predictions.classes.tolist()[-1]!r}.")
 
     scores, before, after = forecast(chosen, before, after, seed)
-    guess = without_labels(chosen, scores, before, after, covered)
+    unweighed = 0.0
+    if novelty := find_novelty(source, target, ratio):
+        unweighed = novelty.variance(scores(before.answers), before.places)
+        notes.append(novelty.note)
+    guess = without_labels(chosen, scores, before, after, covered, unweighed)
     source_value = _measured(chosen, answers, ratio.source)
     estimate = Estimate(metric, *_bounded(guess, chosen), source_value, SAME_RELATION, notes=tuple(notes))
     if not after.answers.known.any():

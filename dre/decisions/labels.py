@@ -15,12 +15,14 @@ MAX_CODED_CLASSES = 10
 
 
 def as_labels(labels: ArrayLike, rows: int | None = None) -> pd.Series:
-    """Labels as a series in row order, checked against the number of rows."""
+    """Labels as a series in row order, checked against the number of rows. Blank text is missing."""
     if np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
         labels = pd.DataFrame(labels).iloc[:, 0]
     if np.ndim(labels) != 1:
         raise InputError("The labels must be one column, with a value for each row.")
     series = pd.Series(labels).reset_index(drop=True)
+    if not pd.api.types.is_numeric_dtype(series):
+        series = series.mask(series.isin([value for value in series.dropna().unique() if not str(value).strip()]))
     if rows is not None and len(series) != rows:
         raise InputError(f"There are {len(series):,} labels for {rows:,} rows. Give one a row, missing where unknown.")
     return series

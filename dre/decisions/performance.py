@@ -3,19 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from dre.decisions.estimate import estimate_from_predictions
-from dre.decisions.given import labels_of, predictions_of, ratio_of, target_labels_of
-from dre.decisions.labels import Task, infer_task
+from dre.decisions.given import in_row_order, labels_of, predictions_of, ratio_of, target_labels_of
+from dre.decisions.judged import copy_to_judge, has_seen
+from dre.decisions.labels import infer_task
 from dre.decisions.metrics import find_metric
 from dre.decisions.results import Estimate
-from dre.decisions.weighted import ImportanceWeighted
-from dre.errors import InputError
-from dre.folds import Sampling
 from dre.ratio.problem import as_seed
 from dre.roles import Roles
 
@@ -56,26 +51,17 @@ def estimate_performance(
         classifies = infer_task(known) == "classification" if model is None else hasattr(model, "classes_")
         metric = "accuracy" if classifies else "mae"
     task = find_metric(metric).task
-    if target_labels is None:
-        target_labels = target_labels_of(source, known, target, roles)
+    target_labels = (
+        target_labels_of(source, known, target, roles) if target_labels is None else in_row_order(target_labels, target)
+    )
     fit = ratio_of(source, target, roles, ratio, random_state)
+    roles = replace(roles, prediction=roles.prediction or fit.model.schema.roles.prediction)
     notes: tuple[str, ...] = ()
-    if isinstance(model, ImportanceWeighted) and (model.trained_on(source) & known.notna()).any():
-        # Its own rows would flatter it, and so would any rows that had a part in the choice of weights.
-        train = _training_part(known, fit.source, task, as_seed(random_state))
-        model, known = clone(model).fit(source, known.where(train), target, fit), known.where(~train)
+    if trained := has_seen(model, source, known):
+        model, known = copy_to_judge(trained, source, known, target, fit, as_seed(random_state))
         notes = (f"The model has seen this source, so a copy trained without {known.count():,} of its rows is judged.",)
-    before, after = predictions_of(model, source, known, target, fit.model.schema, task, positive)
+    before, after = predictions_of(model, source, known, target, fit.model.schema, roles, task, positive)
+    if model is None and before.probabilities is not None and before.classes is not None:
+        notes += (f"The column {roles.prediction!r} is read as the probability of {before.classes.tolist()[-1]!r}.",)
     estimate = estimate_from_predictions(before, known, after, source, target, metric, fit, target_labels, random_state)
     return replace(estimate, notes=(*estimate.notes, *notes))
-
-
-def _training_part(labels: pd.Series, sampling: Sampling, task: Task, seed: int) -> np.ndarray:
-    """All but a quarter of the labelled rows: a random quarter, or the latest if there is a clock."""
-    known, train = labels.notna().to_numpy(), np.zeros(len(labels), bool)
-    strata = labels[known].to_numpy() if task == "classification" else None
-    splits = sampling.take(known).splits(seed, 4 if sampling.time is None else 2, strata)
-    if not splits:
-        raise InputError("The model has seen every labelled source row, and none can be held out. Give it new rows.")
-    train[known] = splits[-1][0]
-    return train

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pandas.util import hash_pandas_object
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -20,24 +19,16 @@ from dre.decisions.given import labels_of, ratio_of
 from dre.decisions.inputs import ModelInput
 from dre.decisions.metrics import score
 from dre.decisions.predictions import Predictions
+from dre.decisions.seen import Seen
 from dre.decisions.training import choose_training
 from dre.errors import InputError, NoOverlapError
-from dre.features import Schema, as_frame, sampling
+from dre.features import Schema, sampling
 from dre.ratio.problem import as_seed
 from dre.roles import Roles
-
-# Two tables that agree on this many rows, spread over their length, are the same.
-FINGERPRINT_ROWS = 100
 
 
 def _inner_has(method: str) -> Callable[["ImportanceWeighted"], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
-
-
-def _fingerprint(rows: Any) -> tuple[int, int]:
-    """Enough to know a table again, and nothing from which a row could be recovered."""
-    probe = as_frame(rows[:: len(rows) // FINGERPRINT_ROWS + 1]).astype(str)
-    return len(rows), int(hash_pandas_object(probe).sum())
 
 
 class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
@@ -97,14 +88,13 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         self.estimator_ = fit_weighted(estimator.set_params(**choice.params), rows, known, weights)
         self.choice_ = replace(choice, reason=refusal or choice.reason)
         self.weights_, self.unlabelled_ = weights / weights.mean(), int(known.isna().sum())
-        self.diagnosis_, self._fingerprint = fit and fit.diagnosis, _fingerprint(rows)
+        self.diagnosis_, self._seen = fit and fit.diagnosis, Seen.of(rows, weights > 0)
         return self
 
     def trained_on(self, source: Any) -> np.ndarray:
-        """Which rows of `source` shaped the model, if it is the very table that `fit` was given; else none."""
+        """A mask of the rows of `source` that shaped the model."""
         check_is_fitted(self)
-        rows = self._input.select(source, "the source")
-        return self.weights_ > 0 if _fingerprint(rows) == self._fingerprint else np.zeros(len(rows), bool)
+        return self._seen.among(self._input.select(source, "the source"))
 
     def predict(self, rows: Any) -> np.ndarray:
         return self._call("predict", rows)

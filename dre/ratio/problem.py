@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from dre.shift.diagnosis import Diagnosis
 from dre.shift.trust import bin_shares
 from dre.threads import single_blas
 
-MIN_ROWS = 2 * FOLDS
+MIN_ROWS, PROBE_ROWS = 2 * FOLDS, 200
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Problem:
     target: Sampling
     target_shares: np.ndarray
     diagnosis: Diagnosis
+    probes: tuple[tuple[int, int], ...]
 
     @property
     def schema(self) -> Schema:
@@ -79,6 +81,7 @@ def prepare(source: Any, target: Any, roles: Roles | None = None, random_state: 
         target=replace(samplings[1], group=rows.group[in_target]),
         target_shares=shares[1],
         diagnosis=diagnosis,
+        probes=(probe(schema, source), probe(schema, target)),
     )
 
 
@@ -103,6 +106,13 @@ def _distinct_rows(
     distinct, position = _interleaved(2 * record + is_target, is_target, seed)
     rows = Sampling(np.bincount(position, weight), group[distinct])
     return values.take(distinct, axis=1), is_target[distinct], rows, position[counts.cumsum() - counts]
+
+
+def probe(schema: Schema, table: Any) -> tuple[int, int]:
+    """A table's length, and a checksum of the features of rows spread over it."""
+    frame = as_frame(table)
+    values = schema.matrix(frame.iloc[:: len(frame) // PROBE_ROWS + 1])
+    return len(frame), crc32(np.nan_to_num(values + 0.0, nan=np.pi).tobytes())
 
 
 def as_seed(random_state: Any) -> int:

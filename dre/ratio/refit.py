@@ -56,6 +56,7 @@ def refit(problem: Problem, selection: Selection, max_weight: float | None = Non
         covered=problem.covered,
         source=problem.source,
         target=problem.target,
+        probes=problem.probes,
     )
 
 

@@ -37,6 +37,7 @@ class RatioFit:
         methods: Each method's own best, and "none" for no weights.
         ratio: The selected ratio at each source row, without its sampling weight.
         covered: For each target row, whether the source has rows like it.
+        probes: By these the source and the target are known again.
     """
 
     selected: str
@@ -49,6 +50,7 @@ class RatioFit:
     covered: np.ndarray
     source: Sampling
     target: Sampling
+    probes: tuple[tuple[int, int], ...]
 
     @property
     def weights(self) -> np.ndarray:

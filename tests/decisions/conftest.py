@@ -5,6 +5,7 @@ import pytest
 
 from dre import AutoRatio
 from dre.features import Schema, sampling
+from dre.ratio.problem import probe
 from dre.ratio.results import MethodFit, RatioFit
 
 
@@ -20,7 +21,8 @@ def true_ratio():
         drawn, ratio = sampling(source, target, schema), predict(source)
         best = MethodFit(drawn[0].weight * ratio / np.mean(drawn[0].weight * ratio), 0.0, {}, 0.0)
         model = SimpleNamespace(schema=schema, predict=predict)
-        return RatioFit("truth", best, {}, ratio, model, None, None, np.ones(len(target), bool), *drawn)
+        probes = probe(schema, source), probe(schema, target)
+        return RatioFit("truth", best, {}, ratio, model, None, None, np.ones(len(target), bool), *drawn, probes)
 
     return fit
 
