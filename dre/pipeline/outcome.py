@@ -94,6 +94,7 @@ class Outcome:
         training: None when the run only judges a prediction column.
         promotion: None when nothing was trained.
         notes: Sentences about the labels and the estimate. Those about the shift are in `diagnosis.notes`.
+        by_clock: Whether the samples are a window and a period of one table.
         sampled_from: How many rows the source and the target have in all, for each that was fitted on a sample.
         forecast: What the models said of each target row.
         account: With a key, the estimate that late labels will be held against.
@@ -118,6 +119,7 @@ class Outcome:
     training: Training | None = None
     promotion: Promotion | None = None
     notes: tuple[str, ...] = ()
+    by_clock: bool = False
     sampled_from: tuple[int | None, int | None] = (None, None)
     forecast: Forecast | None = None
     account: Account | None = None

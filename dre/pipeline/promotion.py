@@ -54,6 +54,8 @@ def decide(
             rival = replace(rival, positive=champion.positive)
             promotion = _contest(challenger.twin, rival, study.take(rows), settings.metric, age)
             return promotion if promotion.promoted else replace(promotion, kept=_expect(champion, rival, study, rows))
+    if age:
+        return Promotion(True, f"The champion is {age} or more behind, and too few rows are new to it to defend it.")
     return Promotion(
         False,
         f"Fewer than {MIN_ROWS} held-out rows are new to the champion, so there is no fair comparison. "
@@ -129,7 +131,7 @@ def _contest(
         sign = -1 if metric.higher_is_better else 1
         new_losses, old_losses = (sign * row_scores(metric.name, study.labels, said, weights) for said in (new, old))
     except UndefinedMetricError as error:
-        return Promotion(False, f"The {rows:,} rows that are new to both allow no comparison. {error}")
+        return Promotion(age is not None, f"The {rows:,} rows that are new to both allow no comparison. {error}")
     gain, error_of_gain = paired_gain(new_losses, old_losses, weights, sampling)
     noise = quantile(effective_groups(weights, sampling)) * error_of_gain
     yields = age is not None and abs(gain) <= noise

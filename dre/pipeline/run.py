@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dre.decisions import label_notes
+from dre.features.clock import Clock
 from dre.methods import METHODS
 from dre.pipeline.accounts import Account, keyed, open_account, record_of
 from dre.pipeline.forecasts import KEPT, OWN, Forecast
@@ -19,6 +20,7 @@ from dre.ratio.problem import Problem
 from dre.ratio.results import RatioFit
 from dre.ratio.steps import prepare, refit, search, select
 from dre.settings import Settings
+from dre.spans import Span
 
 
 def run_in_memory(
@@ -52,6 +54,9 @@ def begin(samples: Samples, settings: Settings) -> tuple[Problem, Goal, Outcome]
     """Read the columns and test for shift. With no overlap, this outcome is already the run's last word."""
     problem = prepare(samples.source, samples.target, settings.roles, settings.seed)
     goal = set_goal(samples, problem.schema, settings)
+    if settings.time and settings.max_age:
+        # A span that does not fit the clock would otherwise fail only once there is a champion.
+        Clock.of(samples.source, settings.time).moved(0, Span.parse(settings.max_age))
     outcome = Outcome(
         settings.name,
         samples.source_name,
@@ -62,6 +67,7 @@ def begin(samples: Samples, settings: Settings) -> tuple[Problem, Goal, Outcome]
         problem.diagnosis,
         goal.task,
         goal.metric,
+        by_clock=samples.arrived is not None,
         notes=samples.notes,
         sampled_from=samples.sampled_from,
     )

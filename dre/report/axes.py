@@ -56,12 +56,12 @@ class Axis:
         return cls(low, high, {at: _brief(at, 4) for at in ticks.ravel().tolist() if low <= at <= high}, log=True)
 
     @classmethod
-    def dates(cls, low: float, high: float) -> Self:
+    def dates(cls, low: float, high: float, most: int = 3) -> Self:
         """From seconds since 1970. Their labels are long, so there are fewer."""
         unit: Any = next((unit for unit, seconds in DATE_UNITS.items() if high - low > 2 * seconds), "s")
         first, last = (np.datetime64(int(end), "s").astype(f"datetime64[{unit}]") for end in (low, high))
         count = int((last - first).astype(int))
-        step = max(1, math.ceil(count / (3 if unit in "YMD" else 2)))
+        step = max(1, math.ceil(count / (most if unit in "YMD" else most - 1)))
         moments = first + np.arange((step + 1) // 2, count + 1, step).astype(f"timedelta64[{unit}]")
         return cls(
             low, high, {float(at.astype("datetime64[s]").astype(int)): str(at).replace("T", " ") for at in moments}

@@ -41,7 +41,7 @@ def render_backtest(backtest: Backtest) -> str:
         "backtest.html",
         backtest=backtest,
         headline=_headline(backtest),
-        time=Axis.dates(*ends) if backtest.dated else Axis.linear(*ends, whole=True),
+        time=Axis.dates(*ends, most=6) if backtest.dated else Axis.linear(*ends, whole=True),
         scores=scores,
         policies=Curves(title, Axis.around(value for values in policies.values() for value in values), policies),
         names=POLICIES,
@@ -60,5 +60,5 @@ def _headline(backtest: Backtest) -> str:
     if backtest.gain(rival) < -SAME:
         return f"{POLICIES[rival]} would have done better than dre's policy"
     if backtest.gain("never") > SAME:
-        return f"dre's policy would have beaten never retraining by {backtest.gain('never'):.1%}"
+        return f"dre would have beaten never retraining by {backtest.gain('never'):.1%}"
     return "Retraining would have made little difference"

@@ -139,6 +139,14 @@ def test_an_old_champion_yields_to_an_equal_but_not_to_a_worse_one(first):
     assert not run(spoilt, first[1], max_age="2w")[0].promotion.promoted
 
 
+def test_an_old_champion_yields_where_too_few_rows_could_defend_it():
+    _, champion = run(diary(35, rows=3))
+    promotion = run(diary(49, rows=3), champion)[0].promotion
+    assert promotion.promoted and "too few rows" in promotion.reason
+    with pytest.raises(InputError, match="Add a unit"):
+        run(diary(35), max_age="2")
+
+
 def test_one_wide_interval_does_not_hide_the_misses_of_narrow_ones():
     record = [(0.0, (-0.1, 0.1), miss) for miss in (1, -1) * 4] + [(0.0, (-50.0, 50.0), 0.0)]
     assert Estimate("mae", 5.0, 4.9, 5.1, 5.0, "").widened(record).high == pytest.approx(5 + 2.26, abs=0.05)
