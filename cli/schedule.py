@@ -31,8 +31,9 @@ ANCHOR = datetime(2024, 1, 1)
 
 def main(arguments: Namespace) -> None:
     settings = Settings.load(arguments.config)
-    goal, schedule = check_inputs(settings), _schedule(arguments)
+    goal = check_inputs(settings)
     home().mkdir(parents=True, exist_ok=True)
+    schedule = _schedule(arguments)
     from dre.flows.server import reaching_prefect
 
     log.info("Starting Prefect and MLflow")

@@ -40,7 +40,7 @@ def serve(config: Path, name: str, schedule: Schedule, now: bool = False) -> Non
             with redirect_stdout(StringIO()):
                 return asyncio.run(_serve(config, name, schedule, now))
         except Exception as error:
-            if not ExceptionGroup("", [error]).subgroup((httpx.HTTPError, ServiceErrorThresholdExceeded)):
+            if not ExceptionGroup("", [error]).subgroup(_is_outage):
                 raise
         log.warning("Prefect does not answer. The schedule goes on when it does.")
         now = False
@@ -63,6 +63,13 @@ async def _serve(config: Path, name: str, schedule: Schedule, now: bool) -> None
     await runner.start()
 
 
+def _is_outage(error: Exception) -> bool:
+    """A refusal, such as that of a wrong password, would not pass by waiting."""
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.is_server_error
+    return isinstance(error, httpx.TransportError | ServiceErrorThresholdExceeded)
+
+
 def _answers() -> bool:
     time.sleep(POLL_SECONDS)
     try:
@@ -79,6 +86,8 @@ def _tether(flow: Any, flow_run: Any, state: State) -> None:
         parent.join()
         os._exit(1)
 
+    # As in the schedule's own process: Prefect would print each log record that it fails to deliver.
+    logging.raiseExceptions = False
     if parent := multiprocessing.parent_process():
         Thread(target=end_with, args=[parent], daemon=True).start()
 

@@ -38,4 +38,4 @@ def test_a_schedule_fires_twice_over_changing_data_and_dies_whole(job, launch, d
 def test_a_bad_schedule_is_refused_before_any_server_starts(job, command, arguments, message):
     result = command(job, "schedule", "a.toml", *arguments)
     assert (result.status, result.err.count("\n")) == (2, 1) and message in result.err
-    assert not (job / ".dre").exists()
+    assert not (job / ".dre/prefect/prefect.db").exists()
