@@ -13,7 +13,7 @@ from dre import Roles
 from dre.ratio.steps import prepare
 
 DRAWS, DAYS = 60, 63
-TARGET_DAYS = 7, 21
+TARGET_DAYS = 1, 7, 21
 
 
 def main(file: str) -> None:

@@ -7,7 +7,8 @@ import pandas as pd
 from scipy.special import fdtrc, kolmogorov
 
 from dre.features.columns import Pair
-from dre.features.periods import period_starts
+from dre.features.periods import count_distinct, period_length, period_starts
+from dre.folds import FOLDS
 
 # Enough rows to see any clumping that matters.
 MAX_ROWS = 20_000
@@ -15,6 +16,12 @@ MAX_ROWS = 20_000
 FALSE_ALARM = 1e-4
 # A mean whose variance the clumps raise by less than this is as good as one of independent rows.
 MIN_INFLATION = 1.5
+# A column describes the period, as weather does, if periods explain this share of its variance.
+PERIOD_SHARE = 0.2
+# With no more values than this, as for a weekday, the source has many periods like any one of the target.
+FEW_VALUES = 12
+# A target this far beyond the source's range, as a share of that range, is no ordinary day but a broken feed.
+FAR = 0.5
 
 
 def clump_by_time(times: Pair, columns: list[Pair]) -> bool:
@@ -26,6 +33,28 @@ def clump_by_time(times: Pair, columns: list[Pair]) -> bool:
         if starts is not None and _differ(starts, (pair[side][rows] for pair in columns), len(columns)):
             return True
     return False
+
+
+def too_brief_to_compare(times: Pair, columns: dict[str, Pair]) -> list[str]:
+    """The numbers that describe whole periods, if the target has too few periods to fill the folds.
+
+    Folds of its hours would learn one day's weather by heart, and put all the weight on the few rows most like it.
+    """
+    length, rows = period_length(times[0]), np.flatnonzero(~np.isnan(times[0]))[:: len(times[0]) // MAX_ROWS + 1]
+    if length is None or count_distinct(np.floor(times[1] / length)) >= FOLDS:
+        return []
+    found, periods = [], np.floor(times[0][rows] / length)
+    for name, (source, target) in columns.items():
+        if count_distinct(source[rows]) <= FEW_VALUES or np.isnan(target).all():
+            continue
+        low, high = np.nanmin(source), np.nanmax(source)
+        ordinary = low - FAR * (high - low) <= np.nanmedian(target) <= high + FAR * (high - low)
+        ranks = pd.Series(source[rows]).rank()
+        within = ranks - ranks.groupby(periods).transform("mean")
+        spare = within.count() - ranks.groupby(periods).count().astype(bool).sum()
+        if ordinary and spare and (within**2).sum() / spare < (1 - PERIOD_SHARE) * ranks.var():
+            found.append(name)
+    return found
 
 
 def spread_alike(times: Pair) -> bool:

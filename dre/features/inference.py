@@ -6,7 +6,7 @@ import pandas as pd
 from dre.errors import InputError
 from dre.features.cells import Cells
 from dre.features.columns import Column, Pair, common_kind, learn_category, learn_measure
-from dre.features.dependence import clump_by_time, spread_alike
+from dre.features.dependence import clump_by_time, spread_alike, too_brief_to_compare
 from dre.features.frames import match_names, origin
 from dre.features.identifiers import identifier, named_as_id, named_as_stamp, unique_text
 from dre.features.naming import absent_feature, non_features
@@ -46,6 +46,12 @@ def infer_columns(source: pd.DataFrame, target: pd.DataFrame, roles: Roles) -> t
             columns[time] = _only_date(columns[time], times, clumped)
         # A date that is a feature describes each row, as a birthday does.
         clumped &= columns[time].use not in ("both", "ratio")
+    if clumped and times is not None and roles.group is None:
+        free = [name for name in values if columns[name].use == "both"]
+        brief = too_brief_to_compare(times, {name: values[name] for name in free if columns[name].kind == "number"})
+        # The ratio needs a column to stand on.
+        for name in brief if len(brief) < len(free) else ():
+            columns[name] = columns[name].limited("model", "it describes whole days, and the target has too few")
     if all(column.use == "none" for column in columns.values()):
         why = "; ".join(f"{column.name!r} is {column.reason}" for column in list(columns.values())[:8])
         raise InputError(f"No column of {origin(source, 'the source')} is left as a feature: {why}.")

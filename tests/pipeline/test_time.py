@@ -160,6 +160,15 @@ def test_the_hours_of_a_one_day_target_are_one_clump():
     assert (len(set(target.group)), len(set(target.in_clumps.group))) == (24, 1)
 
 
+@pytest.mark.parametrize(("period", "broken", "use"), [("1d", 0, "model"), ("1d", 50, "both"), ("1w", 0, "both")])
+def test_one_day_is_not_compared_on_its_weather_unless_that_is_broken(period, broken, use):
+    table = diary(40, rows=24)
+    table["temp"] = np.random.default_rng(1).normal(size=40).repeat(24) + table.x / 9 + broken * (table.index >= 936)
+    samples, _, settings = cut(table, period=period)
+    uses = {column.name: column.use for column in Schema.infer(samples.source, samples.target, settings.roles).columns}
+    assert (uses["temp"], uses["x"]) == (use, "both")
+
+
 def test_a_backtest_learns_a_drift_that_no_feature_shows():
     table = diary(154, trend=0.05).drop(columns="month")
     table = table[~table["at"].between("2024-05-20", "2024-05-27", inclusive="left")]
