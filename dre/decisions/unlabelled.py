@@ -51,6 +51,10 @@ def without_labels(
     bias = steady + beyond_noise(full - steady, CLEAR**2 * doubt)
     value = target.mean(target.expected) + share * bias
 
+    if np.isinf(error):
+        # One group has all the weight, and one draw shows no variance.
+        return Guess(value, -np.inf, np.inf, np.inf)
+
     # The value lies between the two means, and so does its squared error: the gentle one may be biased.
     correction = share**2 * (error**2 + steady_error**2 + (full - bias) ** 2) / 2
     variance = correction + target.sampling_noise * target.variance(target.expected)
@@ -58,7 +62,9 @@ def without_labels(
     # so its shape is learnt from all rows and its size from the forecast.
     own, new = _sizes(residuals, source.expected, target.expected)
     shape = residuals / own - gentle.mean(residuals / own)
-    variance += Scatter.of(shape, gentle.weights, source.sampling).of_sum(target.shares * new, target.sampling)
+    variance += Scatter.of(shape, gentle.weights, source.sampling).of_sum(
+        target.shares * new, target.sampling.in_clumps
+    )
     variance += _extrapolated(source, target) ** 2 + unweighed
     if not covered.all():
         # Nothing checks the forecast for uncovered rows, so together they may be as far off as any one row can be.

@@ -122,3 +122,13 @@ def test_intervals_hold_on_labels_with_a_heavy_tail(true_ratio):
         estimate = estimate_performance(model, source, labels, target, "rmse", ratio=ratio, random_state=0)
         held.append(estimate.low <= np.mean((model.predict(target) - truth) ** 2) ** 0.5 <= estimate.high)
     assert np.mean(held) >= 0.85
+
+
+def test_one_group_with_all_the_weight_gives_the_whole_range(true_ratio):
+    rng = np.random.default_rng(0)
+    source, target = (pd.DataFrame({"x": rng.normal(size=200), "g": np.arange(200) // 20}) for _ in "st")
+    source.loc[:19, "x"] += 60
+    labels, ratio = rng.random(200) < 0.5, true_ratio(source, target, 1, Roles(group="g"))
+    model = LogisticRegression().fit(target[["x"]], labels)
+    estimate = estimate_performance(model, source, labels, target, ratio=ratio, random_state=0)
+    assert (estimate.low, estimate.high) == (0, 1)
