@@ -111,7 +111,7 @@ class Settings(Options):
     )
     until: str | None = option("time", "DATE", "run as if the table ended just before this")
     max_age: str | None = option(
-        "time", "SPAN", "a champion this far behind yields to any challenger that is no worse; a week unless given"
+        "time", "SPAN", "a champion this far behind yields to one that is no worse; --period, at most 1w, unless given"
     )
 
     max_weight: float | None = option("weights", "NUMBER", "a cap on the weights, whose mean is 1", ge=1)

@@ -69,7 +69,9 @@ def _overdue(champion: Predictor, challenger: Predictor, study: Study, settings:
         return None
     assert challenger.schema.time is not None
     clock = Clock.of(study.source, challenger.schema.time)
-    age = Span.parse(settings.max_age) if settings.max_age else Span(1, "weeks" if clock.dated else None)
+    # By default the champion defends its place at every run of a schedule, and at least weekly.
+    usual = [Span(1, "weeks" if clock.dated else None), *([settings.spans[2]] if settings.window else [])]
+    age = Span.parse(settings.max_age) if settings.max_age else max(usual, key=lambda span: clock.moved(0, span))
     # By whole days, so that the hour of the last row does not decide.
     newest, oldest = (clock.day(time) for time in (challenger.newest, champion.newest))
     return age if oldest <= clock.moved(newest, age) else None

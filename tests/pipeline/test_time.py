@@ -15,6 +15,7 @@ from dre.features import Schema, sampling
 from dre.pipeline.accounts import record_of, settle
 from dre.pipeline.forecasts import OWN, Arrivals
 from dre.pipeline.keeping import account_text, load_forecast, read_account, save_forecast
+from dre.pipeline.outputs import weight_lines
 from dre.pipeline.run import run_in_memory
 from dre.pipeline.samples import Samples, cut_samples
 from dre.pipeline.timeline import Timeline
@@ -139,6 +140,11 @@ def test_an_old_champion_yields_to_an_equal_but_not_to_a_worse_one(first):
     assert not run(spoilt, first[1], max_age="2w")[0].promotion.promoted
 
 
+def test_a_nightly_job_renews_its_model_nightly():
+    _, champion = run(diary(35), period="1d")
+    assert "1 day or more behind" in run(diary(36), champion, period="1d")[0].promotion.reason
+
+
 def test_an_old_champion_yields_where_too_few_rows_could_defend_it():
     _, champion = run(diary(35, rows=3))
     promotion = run(diary(49, rows=3), champion)[0].promotion
@@ -180,3 +186,12 @@ def test_a_backtest_learns_a_drift_that_no_feature_shows():
     assert found.policies["dre"] == pytest.approx(found.policies["always"], rel=0.01) and found.gain("never") > 0.4
     page = render_backtest(found)
     assert "would have beaten never retraining" in page and table.id[700] not in page
+
+
+def test_a_window_that_is_sampled_still_gives_every_row_a_weight():
+    table = diary(35)
+    samples, _, settings = cut(table, max_rows=200)
+    outcome, _ = run_in_memory(samples, settings, comparing=False)
+    lines = pd.concat(weight_lines(outcome.fit, samples))
+    assert (outcome.source_rows, outcome.sampled_from) == (200, (560, None)) and "200 of" in outcome.notes[0]
+    assert lines.id.tolist() == table.id[:560].tolist() and lines.weight.mean() == pytest.approx(1)
