@@ -1,7 +1,7 @@
 """What a finished run tells Prefect: its summary for the pages, and events for automations."""
 
 import logging
-from textwrap import indent
+from textwrap import fill
 
 import httpx
 from prefect.artifacts import create_markdown_artifact
@@ -12,6 +12,9 @@ from dre.pipeline.closing import describe_outcome
 from dre.pipeline.outcome import Outcome
 
 log = logging.getLogger(__name__)
+
+# Prefect's page does not wrap code, and shows about this many characters.
+WIDTH = 70
 
 
 def announce(outcome: Outcome) -> None:
@@ -24,7 +27,8 @@ def announce(outcome: Outcome) -> None:
     if promotion and promotion.promoted:
         emit_event("dre.promotion", resource, payload=facts | {"reason": promotion.reason})
     # As a block of code, in which a column's name cannot become markup.
-    text = indent(f"{describe_outcome(outcome)}\nMLflow run: {outcome.run_id}", "    ", lambda line: True)
+    lines = [*describe_outcome(outcome).splitlines(), f"MLflow run: {outcome.run_id}"]
+    text = "\n".join(fill(line, WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 6) for line in lines)
     try:
         with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 1}):
             create_markdown_artifact(text, "dre-summary", f"Verdict: {diagnosis.verdict}")

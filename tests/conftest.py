@@ -3,6 +3,7 @@ import io
 import logging
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -187,6 +188,8 @@ def launch(until):
 
     def start(folder, *arguments, **environment):
         options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        # A shell's background jobs ignore Ctrl-C, and so would their children.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         command = ["dre", *map(str, arguments)]
         started.append(Launched(command, cwd=folder, env=FRESH_ENVIRONMENT | environment, **options))
         return started[-1]

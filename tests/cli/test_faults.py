@@ -35,7 +35,7 @@ def statuses(job):
 
 def test_ctrl_c_then_kill_9_then_a_run_that_tidies_up_and_stays_on_loopback(job, launch, tmp_path_factory):
     interrupted = launch(job, "run", "a.toml")
-    interrupted.read_to("Searching")
+    interrupted.read_to("Selecting")
     os.killpg(interrupted.pid, signal.SIGINT)
     assert interrupted.finish() == 130
     assert interrupted.said.count("dre: Interrupted.") == 1 and "Traceback" not in interrupted.said

@@ -107,7 +107,7 @@ def test_mlflow_has_a_parent_and_six_children_with_the_same_metrics(work):
     assert parent.data.params["label"] == "y"
     assert parent.data.tags["source_fingerprint"] != parent.data.tags["target_fingerprint"]
     logged = {file.path for file in work.client.list_artifacts(found["run_id"])}
-    assert logged == {"leaderboard.csv", "model", "report.html", "summary.json"}
+    assert logged == {"leaderboard.csv", "model", "predictions.parquet", "report.html", "summary.json"}
 
 
 def test_prefect_has_the_run_and_no_password(copy, command):
