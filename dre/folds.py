@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-FOLDS = 5
+FOLDS, DAY = 5, 86_400
+# Groups last if more rows than this are in groups that begin before another has ended.
+OVERLAP = 0.05
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,21 @@ class Sampling:
         """The same with whole periods as groups, however few they are."""
         return self if self.clump is None else replace(self, group=self.clump)
 
+    @property
+    def in_time(self) -> Self:
+        """The same with groups that follow each other. Where groups last, as the shops of a panel do, days stand in."""
+        if self.time is None:
+            return self
+        rows = pd.Series(self.time).groupby(self.group)
+        spans = pd.DataFrame({"start": rows.min(), "end": rows.max(), "rows": rows.size()}).sort_values(
+            ["start", "end"]
+        )
+        if spans.rows[spans.start < spans.end.cummax().shift()].sum() <= OVERLAP * len(self):
+            return self
+        days = self.time // DAY
+        moments = days if len(np.unique(days[~np.isnan(days)])) >= FOLDS else self.time
+        return replace(self, group=pd.factorize(moments, use_na_sentinel=False)[0])
+
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The sum of `values` in each group: the independent pieces from which a variance is taken."""
         return np.bincount(pd.factorize(self.group)[0], values)
@@ -62,8 +79,10 @@ class Sampling:
             pairs = [(fold != k, fold == k) for k in range(count)]
         else:
             # The older half always trains, so that no model is starved of rows.
-            start = pd.Series(self.time).groupby(self.group).transform("min").to_numpy()
+            start = pd.Series(self.time).groupby(self.in_time.group).transform("min").to_numpy()
             cuts = np.nanquantile(start, np.linspace(0.5, 1, count, endpoint=False), method="higher")
+            if cuts[-1] == np.nanmin(start):
+                cuts[-1] = np.nanmax(start)
             block = np.searchsorted(cuts, np.nan_to_num(start, nan=-np.inf), side="right")
             pairs = [(block < k, block == k) for k in range(1, count + 1)]
         return [(train, held) for train, held in pairs if train.any() and held.any()]

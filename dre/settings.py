@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
@@ -170,6 +170,11 @@ class Settings(Options):
     @property
     def roles(self) -> Roles:
         return self._part(Roles)
+
+    @property
+    def readings(self) -> tuple[ReadOptions, ReadOptions]:
+        """How to read the source and the target."""
+        return self.reading, replace(self.reading, query=self.target_query or self.query)
 
     @property
     def locations(self) -> list[str]:

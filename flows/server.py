@@ -10,12 +10,11 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from dre.flows.processes import HOST, await_server, free_port, tethered
+from dre.pipeline.state import ANSWER_SECONDS
 from dre.tables import UnavailableError, redact
 from dre.tables.drafts import building
 
 APP = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "error"]
-# A server that takes longer than this to say that it is well will not carry a run.
-ANSWER_SECONDS = 10
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Tasks that tell whether a run would only repeat the last one."""
 
 import hashlib
-from dataclasses import replace
 
 import dre
 from dre.settings import Settings
@@ -17,8 +16,7 @@ PATIENTLY = (5, 30, 120, 600)
 @reading_step(PATIENTLY)
 def digest_inputs(settings: Settings) -> str:
     """A digest of all that decides a run's result: the tables' content, the settings and dre's version."""
-    readings = settings.reading, replace(settings.reading, query=settings.target_query or settings.query)
-    tables = map(digest_table, settings.locations, readings)
+    tables = map(digest_table, settings.locations, settings.readings)
     parts = [dre.__version__, settings.model_dump_json(exclude={"dask"}), *tables]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -16,13 +16,11 @@ from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 
 from dre.errors import InputError
-from dre.pipeline.state import home
+from dre.pipeline.state import ANSWER_SECONDS, home
 from dre.tables import UnavailableError, redact
 from dre.tables.drafts import building
 
 FORMAT = 1
-# A server that takes longer than this to say that it is well will not carry a run.
-ANSWER_SECONDS = 10
 # MLflow stores absolute paths in these columns, so they go stale when the folder moves.
 PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -33,6 +31,14 @@ PATH_COLUMNS = (
 
 
 def named_uri() -> str | None:
+    """A server's login moves from its address to MLflow's variables for it, as errors quote the address."""
+    parts = urlsplit(os.environ.get("MLFLOW_TRACKING_URI", ""))
+    if parts.scheme in ("http", "https") and parts.password:
+        os.environ.update(
+            MLFLOW_TRACKING_URI=parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
+            MLFLOW_TRACKING_USERNAME=unquote(parts.username or ""),
+            MLFLOW_TRACKING_PASSWORD=unquote(parts.password),
+        )
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 

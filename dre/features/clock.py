@@ -12,6 +12,9 @@ from dre.features.periods import DAY, HOUR
 from dre.features.role_columns import read_times
 from dre.spans import Span
 
+# A day whose rows stop this much sooner than usual is still going.
+UNFINISHED = 2 * HOUR
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Clock:
@@ -47,6 +50,12 @@ class Clock:
         hourly = period.unit in ("hours", "days") and np.nanmax(self.times % DAY) > 0
         grain = 1 if not self.dated else HOUR if hourly else DAY
         return float((newest // grain + 1) * grain)
+
+    def present(self, end: float) -> float:
+        """`end`, unless the newest day stops sooner than days usually do: then the time of its last row."""
+        last = pd.Series(self.times).groupby(self.times // DAY).max().to_numpy()
+        unfinished = self.dated and last[-1] % DAY < np.median(last % DAY) - UNFINISHED
+        return min(end, float(last[-1])) if unfinished else end
 
     def day(self, moment: float) -> float:
         """The start of a moment's day."""

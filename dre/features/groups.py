@@ -22,7 +22,7 @@ def sampling(source: Any, target: Any, schema: Schema) -> tuple[Sampling, Sampli
     if schema.time is not None:
         times, in_seconds = read_times(source, target, schema.time)
         if roles.time is not None or comes_later(times):
-            clock = times if count_distinct(times[0]) >= FOLDS else clock
+            clock = times if count_distinct(times[0]) >= (2 if roles.time else FOLDS) else clock
         if schema.by_period:
             starts = [
                 period_starts(side) if in_seconds else side if count_distinct(side) >= FOLDS else None for side in times

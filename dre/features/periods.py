@@ -7,10 +7,10 @@ import pandas as pd
 
 from dre.features.columns import Column, Pair
 from dre.features.frames import words_of
-from dre.folds import FOLDS
+from dre.folds import DAY, FOLDS
 
 # Seconds in a day, six hours, an hour, ten minutes and a minute: the first that gives every fold a period is used.
-DAY, HOUR = 86_400, 3_600
+HOUR = 3_600
 PERIODS = (DAY, 6 * HOUR, HOUR, 600, 60)
 # Days with fewer rows than this are joined into weeks, if that leaves plenty: in a daily series, it is neighbouring
 # days that are alike.

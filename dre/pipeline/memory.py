@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
-from dre.features import Schema, find_column, read_key, read_time
+from dre.features import Schema, find_column, read_time
+from dre.pipeline.forecasts import Identity
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Memory:
-    """The sorted hashes of some rows: of their keys if there is a key column, and of their content."""
+    """The sorted hashes of some rows: of their keys and times if there is a key column, and of their content."""
 
     keys: np.ndarray
     contents: np.ndarray
@@ -34,7 +35,7 @@ class Memory:
 def _keys(table: pd.DataFrame, schema: Schema) -> np.ndarray:
     if (key := find_column(table, schema.roles.key)) is None:
         return np.empty(0, np.uint64)
-    return hash_array(read_key(table, key).fillna("").to_numpy(object), categorize=False)
+    return Identity(key, schema.roles.time).hashes(table)
 
 
 def _contents(table: pd.DataFrame, schema: Schema) -> np.ndarray:

@@ -9,6 +9,7 @@ from dre.decisions.metrics import UndefinedMetricError
 from dre.decisions.noise import effective_groups, quantile
 from dre.errors import InputError
 from dre.features.clock import Clock
+from dre.folds import Sampling
 from dre.pipeline.goal import Goal
 from dre.pipeline.holdout import Holdout
 from dre.pipeline.model import Predictor
@@ -44,6 +45,7 @@ def decide(
     check_succession(settings.name, champion.schema.roles.label, champion.task, study.goal)
     if settings.promote:
         return Promotion(True, "The settings ask for it, without a comparison.")
+    _check_not_older(champion, challenger, study, settings)
     if obstacle := _obstacle(champion, challenger, study):
         return Promotion(True, f"The champion's predictor cannot go on: {obstacle}")
     champion = replace(champion, positive=challenger.positive)
@@ -61,6 +63,18 @@ def decide(
         f"Fewer than {MIN_ROWS} held-out rows are new to the champion, so there is no fair comparison. "
         "Add labelled rows, or pass --promote.",
     )
+
+
+def _check_not_older(champion: Predictor, challenger: Predictor, study: Study, settings: Settings) -> None:
+    """A run on the past must not put its ratio, or a model that was judged on the past, into service."""
+    if settings.time and champion.newest and challenger.newest and champion.schema.time == challenger.schema.time:
+        clock = Clock.of(study.source, settings.time)
+        if clock.day(champion.newest) > clock.day(challenger.newest):
+            raise InputError(
+                f"The champion {settings.name!r} has learnt from rows up to {clock.show(champion.newest)}, and this "
+                f"source ends at {clock.show(challenger.newest)}. To look at the past, choose another --name. "
+                "To serve this run's model all the same, pass --promote."
+            )
 
 
 def _overdue(champion: Predictor, challenger: Predictor, study: Study, settings: Settings) -> Span | None:
@@ -108,7 +122,7 @@ def _obstacle(champion: Predictor, challenger: Predictor, study: Study) -> str |
 def _unseen(predictor: Predictor, study: Study, rows: np.ndarray) -> np.ndarray:
     """Those of the rows whose whole group is new to the predictor."""
     assert predictor.memory is not None
-    group = study.fit.source.group
+    group = study.fit.source.in_time.group
     return rows[~np.isin(group[rows], group[predictor.memory.holds(study.source, predictor.schema)])]
 
 
@@ -134,6 +148,9 @@ def _contest(
         new_losses, old_losses = (sign * row_scores(metric.name, study.labels, said, weights) for said in (new, old))
     except UndefinedMetricError as error:
         return Promotion(age is not None, f"The {rows:,} rows that are new to both allow no comparison. {error}")
+    if effective_groups(weights, sampling) < 1.5:
+        # One period shows no noise between periods, and an infinite one would let any predictor pass as no worse.
+        sampling = Sampling.independent(rows)
     gain, error_of_gain = paired_gain(new_losses, old_losses, weights, sampling)
     noise = quantile(effective_groups(weights, sampling)) * error_of_gain
     yields = age is not None and abs(gain) <= noise

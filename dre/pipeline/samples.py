@@ -87,8 +87,7 @@ def read_samples(settings: Settings) -> Samples:
         name = redact(settings.table)
         samples = Samples(source, target, f"the source rows of {name}", f"the target rows of {name}")
         return samples.at_most(settings.max_rows, settings.seed)
-    first, second = settings.locations
-    readings = settings.reading, replace(settings.reading, query=settings.target_query or settings.query)
+    (first, second), readings = settings.locations, settings.readings
     if first == second and settings.query and not settings.target_query:
         raise InputError(
             "The source and the target are the same query. Add --target-query, or use --table and --split."

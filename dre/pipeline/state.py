@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+# A server that takes longer than this to say that it is well will not carry a run.
+ANSWER_SECONDS = 10
 NO_TELEMETRY = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",

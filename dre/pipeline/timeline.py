@@ -45,7 +45,7 @@ class Timeline:
         length, delay, period = settings.spans
         now = clock.read(settings.until) if settings.until else clock.end(period)
         start, end = (clock.moved(now, period, -steps) for steps in (back + 1, back))
-        labelled = min(start, clock.moved(end, delay))
+        labelled = min(start, clock.moved(end if back or settings.until else clock.present(end), delay))
         return Window(clock.moved(labelled, length), labelled, start, end)
 
     def between(self, start: float, end: float) -> np.ndarray:

@@ -61,12 +61,12 @@ def prepare(source: Any, target: Any, roles: Roles | None = None, random_state: 
     numbers = [j for j, column in enumerate(schema.of("ratio")) if column.kind == "number"]
     grids = {j: grid for j in numbers if (grid := coarser_grid(matrices[0][j], matrices[1][j]))}
     values, side, rows, position = _distinct_rows(matrices, samplings, grids, seed)
-    del matrices
     _check_size(rows, side)
 
     encoder = Encoder.learn(schema, values, grids)
     whole = Folded.of(encoder.encode(values), side, rows, seed)
     overlap = find_overlap(whole, values, encoder)
+    del values
     shares = [bin_shares(whole.sample.rows, weights) for weights in whole.sample.sides]
     diagnosis = diagnose(encoder, overlap, *shares)
     if clumps := diagnosis.verdict != "no-shift" and clumping(source, target, schema):
@@ -95,6 +95,8 @@ def _distinct_rows(
     """
     counts = np.concatenate([counted_rows(m, side.weight) for m, side in zip(matrices, samplings, strict=True)])
     values = on_grids(np.concatenate(matrices, axis=1), grids)
+    # They are the largest thing in memory, and one more copy is about to be made.
+    matrices.clear()
     is_target = np.arange(len(counts)) >= len(samplings[0])
     weight, group = (np.concatenate([getattr(side, part) for side in samplings]) for part in ("weight", "group"))
     if counts.max() > 1:

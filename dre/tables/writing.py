@@ -1,6 +1,7 @@
 """CSV output that appears whole or not at all."""
 
 import csv
+import errno
 import io
 import os
 import shutil
@@ -43,6 +44,8 @@ def write_csv(batches: Iterable[pd.DataFrame], path: Location | None = None) -> 
     except BrokenPipeError:
         raise
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         place = "standard output" if path is None else os.fspath(path)
         raise InputError(f"Cannot write {place}: {error.strerror or error}. Choose another place (--out).") from None
 

@@ -74,3 +74,11 @@ def test_a_file_too_large_for_the_disk_leaves_the_earlier_one(job, fresh_environ
     assert result.returncode == 2 and result.stderr.splitlines()[-1].startswith("dre: Cannot write w.csv")
     assert (job / "w.csv").read_text() == "earlier"
     assert {path.name for path in job.iterdir()} == {"a.toml", "s.csv", "t.csv", "w.csv"}
+
+
+def test_a_login_in_the_address_of_mlflow_reaches_no_error(monkeypatch):
+    from dre.tasks.store import tracking_uri
+
+    monkeypatch.setattr(os, "environ", {"MLFLOW_TRACKING_URI": "http://ann:s%40cret@127.0.0.1:5000/at"})
+    assert tracking_uri() == "http://127.0.0.1:5000/at"
+    assert (os.environ["MLFLOW_TRACKING_USERNAME"], os.environ["MLFLOW_TRACKING_PASSWORD"]) == ("ann", "s@cret")

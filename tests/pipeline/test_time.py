@@ -195,3 +195,30 @@ def test_a_window_that_is_sampled_still_gives_every_row_a_weight():
     lines = pd.concat(weight_lines(outcome.fit, samples))
     assert (outcome.source_rows, outcome.sampled_from) == (200, (560, None)) and "200 of" in outcome.notes[0]
     assert lines.id.tolist() == table.id[:560].tolist() and lines.weight.mean() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("roles", [{"key": "shop"}, {"group": "shop"}, {"key": "shop", "group": "shop"}])
+def test_a_panel_is_validated_forward_and_its_spoilt_model_is_not_served(roles):
+    table = diary(49).assign(shop=lambda rows: "shop " + (rows.index % 20).astype(str))
+    outcome, champion = run(table[:700], **roles)
+    assert outcome.training.forward
+    spoilt = table.assign(y=table.y.where(~table.index.isin(range(560, 700)), -9 * table.x))
+    promotion = run(spoilt, champion, **roles)[0].promotion
+    assert not promotion.promoted and promotion.rows >= 100
+
+
+def test_weekly_stamps_are_validated_forward():
+    outcome, model = run(
+        diary(35).assign(at=lambda rows: rows["at"].dt.to_period("W").dt.start_time), until="2024-02-05"
+    )
+    assert outcome.training.forward and model.predictor.newest == pd.Timestamp("2024-01-22").timestamp()
+
+
+def test_a_run_on_the_past_does_not_replace_the_champion(first):
+    with pytest.raises(InputError, match=r"up to 2024-01-28 .* another --name"):
+        run(diary(35), first[1], until="2024-01-29")
+
+
+def test_an_unfinished_day_brings_no_labels_early():
+    table = diary(50, rows=24)[:-18]
+    assert cut(table)[0].source["at"].max() <= table["at"].max() - pd.Timedelta(weeks=1)
