@@ -9,8 +9,9 @@ import pandas as pd
 
 from dre.decisions import Estimate
 from dre.decisions.results import Past
-from dre.pipeline.forecasts import KEPT, NO_KEY, OWN, Arrivals, Forecast, Identity
+from dre.pipeline.forecasts import KEPT, OWN, Arrivals, Forecast
 from dre.pipeline.goal import Goal
+from dre.pipeline.identity import NO_KEY, Identity
 from dre.pipeline.study import Study
 
 # A target is scored once it has this share of the labels to be expected. The first to come are no fair sample.

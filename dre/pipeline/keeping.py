@@ -11,8 +11,9 @@ import pandas as pd
 from dre.decisions import Predictions
 from dre.errors import InputError
 from dre.pipeline.accounts import Account
-from dre.pipeline.forecasts import NO_KEY, Forecast, Identity
+from dre.pipeline.forecasts import Forecast
 from dre.pipeline.goal import Goal
+from dre.pipeline.identity import NO_KEY, Identity
 
 FILE = "predictions.parquet"
 # Raise this whenever a column, a field or the hash of a row changes.

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
 from dre.features import Schema, find_column, read_time
-from dre.pipeline.forecasts import Identity
+from dre.pipeline.identity import Identity
 
 
 @dataclass(frozen=True, repr=False, eq=False)
