@@ -41,10 +41,11 @@ def main(arguments: Namespace) -> None:
 def _conclude(outcome: Outcome, settings: Settings) -> None:
     files = [REPORT, SUMMARY, *([WEIGHTS] if outcome.fit else [])]
     log.info(
-        "\n%s\nIn %s: %s. To compare the methods, run `dre ui`.",
+        "\n%s\nIn %s: %s.%s",
         describe_outcome(outcome),
         settings.out,
         ", ".join(files),
+        " To compare the methods, run `dre ui`." if outcome.fit else "",
     )
     if outcome.fit is None:
         sys.exit(NO_OVERLAP)

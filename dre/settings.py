@@ -199,9 +199,8 @@ def read_settings(file: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"Cannot read the settings file {file}: {error.strerror}.") from None
     except ValueError as error:
-        raise InputError(
-            f"{file} is not TOML in UTF-8: {error}. Put a path with backslashes in 'single quotes'."
-        ) from None
+        hint = " Put a path with backslashes in 'single quotes'." * ("\\" in str(error) or "hex value" in str(error))
+        raise InputError(f"{file} is not TOML in UTF-8: {error}.{hint}") from None
     if (version := values.pop("version", FORMAT)) != FORMAT:
         raise InputError(f"{file} has version = {version!r}, and this dre reads version = {FORMAT}.")
     for name in (*LOCATIONS, "out"):

@@ -52,7 +52,8 @@ class LabelCheck:
         finding = "has moved" if self.moved else "shows no sign of having moved"
         return (
             f"By {self.rows:,} target labels, the relation of label to features {finding} (p = {self.p_value:.2g}). "
-            f"Covariate shift explains a change of {self.explained:+.4g}, and the rest is {self.unexplained:+.4g}."
+            f"Covariate shift explains a change of {_shown(self.explained, '+')}, "
+            f"and the rest is {_shown(self.unexplained, '+')}."
         )
 
 
@@ -109,9 +110,9 @@ class Estimate:
         return replace(self, low=wide_low, high=wide_high, notes=(*self.notes, note))
 
     def _lines(self) -> list[str]:
+        interval = f" ({LEVEL:.0%} interval {_shown(self.low)} to {_shown(self.high)})" * (self.low < self.high)
         headline = (
-            f"Target {METRICS[self.metric].title}: {self.value:.4g} "
-            f"({LEVEL:.0%} interval {self.low:.4g} to {self.high:.4g}); source {self.source_value:.4g}"
+            f"Target {METRICS[self.metric].title}: {_shown(self.value)}{interval}; source {_shown(self.source_value)}"
         )
         return [headline, *([str(self.check)] if self.check else []), self.assumption, *self.notes]
 
@@ -121,6 +122,10 @@ class Estimate:
     def _repr_html_(self) -> str:
         headline, *rest = map(escape, self._lines())
         return f"<p><strong>{headline}</strong></p>" + "".join(f"<p>{line}</p>" for line in rest)
+
+
+def _shown(value: float, sign: str = "") -> str:
+    return format(value, sign + (",.0f" if 1e3 <= abs(value) < 1e12 else ".4g"))
 
 
 def _drift(misses: np.ndarray, errors: np.ndarray) -> float:

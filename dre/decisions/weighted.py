@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
@@ -22,7 +23,7 @@ from dre.decisions.predictions import Predictions
 from dre.decisions.seen import Seen
 from dre.decisions.training import choose_training
 from dre.errors import InputError, NoOverlapError
-from dre.features import Schema, sampling
+from dre.features import Schema, as_frame, sampling
 from dre.ratio.problem import as_seed
 from dre.roles import Roles
 
@@ -68,6 +69,11 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         known, roles = labels_of(source, labels, self.roles)
         if target is None and ratio is None:
             raise InputError("Give the unlabelled rows to train for: fit(source, labels, target=target).")
+        if isinstance(target, pd.DataFrame) and not isinstance(source, pd.DataFrame) and "x0" not in as_frame(target):
+            raise InputError(
+                "The source is an array and the target a data frame. A Pipeline does not transform `target`, "
+                "so put the preprocessing inside: ImportanceWeighted(make_pipeline(...))."
+            )
         seed, fit, refusal = as_seed(self.random_state), None, None
         try:
             fit = ratio_of(source, target, roles, ratio, self.random_state)

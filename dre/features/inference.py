@@ -32,7 +32,9 @@ def infer_columns(source: pd.DataFrame, target: pd.DataFrame, roles: Roles) -> t
             if pair is not None:
                 values[name] = pair
         else:
-            cure = "If it is the label, say so (--label); otherwise add it there, or leave it out (--ignore)."
+            cure = "Add it there, or leave it out (--ignore)." + " If it is the label, say so (--label)." * (
+                not roles.label
+            )
             raise absent_feature(name, target, "the target", list(source.columns), cure)
 
     time, times = _clock(source, target, roles, columns, values)

@@ -70,7 +70,14 @@ def source_only_columns(source: Any, target: Any, roles: Roles) -> list[str]:
 
 def ignore_source_only(source: Any, target: Any, roles: Roles) -> Roles:
     """The roles with the columns that only the source has ignored, for a caller that does not know the label."""
-    return replace(roles, ignore=(*roles.ignore, *source_only_columns(source, target, roles)))
+    source, target = as_frame(source), as_frame(target)
+    alone, taken = source_only_columns(source, target, roles), set(match_names(source.columns, target.columns).values())
+    for name in alone:
+        # A feature under another spelling is no label, and its shift must not go unseen.
+        if near_match(name, (other for other in target if other not in taken)):
+            cure = "Give it one name in both. If it is the label, say so (--label), or else leave it out (--ignore)."
+            raise absent_feature(name, target, "the target", list(source.columns), cure)
+    return replace(roles, ignore=(*roles.ignore, *alone))
 
 
 def absent_feature(name: str, rows: pd.DataFrame, side: str, known: list[str], cure: str) -> InputError:

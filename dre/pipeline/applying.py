@@ -11,6 +11,7 @@ from dre.errors import InputError
 from dre.features import Schema, require_column
 from dre.pipeline.model import Model
 from dre.pipeline.outputs import beside, check_file
+from dre.pipeline.strangers import strangers
 from dre.settings import ApplySettings
 from dre.tables import read_batches, redact, write_csv
 
@@ -27,8 +28,11 @@ def apply_to_file(model: Model, settings: ApplySettings, batches: Iterable[pd.Da
 
     def counted() -> Iterator[pd.DataFrame]:
         nonlocal done
-        said = time.monotonic()
+        said, warned = time.monotonic(), set[str]()
         for batch in batches or apply_to_batches(model, settings.rows, settings):
+            for finding in sorted(set(batch.attrs.get("strangers", ())) - warned):
+                log.warning("Warning: %s. Do not trust the weights and predictions of those rows.", finding)
+                warned.add(finding)
             yield batch
             done += len(batch)
             if time.monotonic() - said > PROGRESS_SECONDS:
@@ -45,7 +49,10 @@ def apply_to_batches(model: Model, location: str, settings: ApplySettings) -> It
     """The output for the rows at `location`, which may be one partition of `settings.rows`."""
     keep = list(dict.fromkeys(filter(None, [settings.key, *settings.keep])))
     for batch in read_batches(location, _features(model), settings.reading):
-        yield beside(batch[[require_column(batch, name) for name in keep]], model.predict(batch))
+        lines = beside(batch[[require_column(batch, name) for name in keep]], model.predict(batch))
+        # The findings travel with the batch, as it may be worked out on another machine.
+        lines.attrs["strangers"] = strangers(model.ratio.encoder, batch)
+        yield lines
 
 
 def _features(model: Model) -> Schema:

@@ -27,6 +27,8 @@ def describe_shift(diagnosis: Diagnosis, fit: RatioFit | None) -> list[str]:
     lines = [f"Verdict: {diagnosis.verdict}. {diagnosis.reason}"]
     if fit and diagnosis.verdict == "shift":
         winner = "No method beat equal weights" if fit.selected == "none" else f"The {fit.selected} method won"
+        if fit.selected != "none" and any(not name.startswith(f"{fit.selected}:") for name in fit.best.shares):
+            winner += " the largest share of a blend"
         worth = f"{len(fit.weights):,} source rows are worth {diagnosis.effective_size:,.0f} equal ones"
-        lines.append(f"Weights: {winner}. With them, the {worth}.")
+        lines.append(f"Weights: {winner}. Once weighted, the {worth}.")
     return lines + [f"Note: {note}" for note in diagnosis.notes]
