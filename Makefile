@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: demo install lint lock test test-deploy
+.PHONY: benchmark demo install lint lock test test-deploy
 
 install: .venv/installed
 
@@ -28,6 +28,11 @@ test: lint
 # Needs PostgreSQL (pg_config, psql) and Docker Compose on the PATH, but no Docker engine.
 test-deploy: install
 	$(BIN)/pytest tests/deploy
+
+benchmark: install
+	$(INSTALL) --group benchmark
+	$(BIN)/python benchmarks/weights.py
+	$(BIN)/python benchmarks/interfaces.py
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
