@@ -114,10 +114,8 @@ def choose_training(
     # Weights leave fewer rows to learn from, so other parameters may now do better.
     if (other := tuned(exponent)) is not params and (gain := gain_of(trials.run(other, exponent), unweighted)) > best:
         best, params = gain, other
-    share = min(best / loss(unweighted), 1)
-    return Choice(
-        exponent, params, f"By a cautious reckoning on held-out rows, the weights cut the target loss by {share:.1%}."
-    )
+    cut = f"{'squared error' if classes is None else 'log loss'} by {min(best / loss(unweighted), 1):.1%}"
+    return Choice(exponent, params, f"By a cautious reckoning on held-out rows, the weights cut the target's {cut}.")
 
 
 def _grid(estimator: Any, param_grid: Any) -> list[dict[str, Any]]:
