@@ -44,7 +44,7 @@ def clumping(source: Any, target: Any, schema: Schema) -> str | None:
 
 def _pairs(*columns: np.ndarray) -> float:
     """The pairs of rows that agree on all of the columns."""
-    filled = ~np.isnan(columns).any(axis=0)
+    filled = ~np.isnan(np.array(columns)).any(axis=0)
     counts = np.bincount(joint_codes([values[filled] for values in columns]))
     return float(counts @ (counts - 1) / 2)
 
