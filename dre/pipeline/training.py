@@ -15,10 +15,9 @@ from dre.pipeline.model import Predictor
 from dre.pipeline.outcome import Comparison, Training
 from dre.pipeline.study import Study
 from dre.ratio.results import MethodFit, RatioFit
+from dre.ratio.selection import NO_WEIGHTS, SELECTED
 from dre.settings import Settings
 from dre.shift.trust import effective_size
-
-SELECTED, UNWEIGHTED = "selected", "none"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,8 +33,8 @@ class Candidate:
 
 def weight_sets(fit: RatioFit) -> dict[str, MethodFit]:
     """Each method's weights, then the selected ones, then none."""
-    methods = {name: method for name, method in fit.methods.items() if name != UNWEIGHTED}
-    return methods | {SELECTED: fit.best, UNWEIGHTED: fit.methods[UNWEIGHTED]}
+    methods = {name: method for name, method in fit.methods.items() if name != NO_WEIGHTS}
+    return methods | {SELECTED: fit.best, NO_WEIGHTS: fit.methods[NO_WEIGHTS]}
 
 
 def compare(study: Study, holdout: Holdout | None, name: str, settings: Settings) -> Comparison:

@@ -19,7 +19,6 @@ LEVEL = 0.025
 COLUMN_SHARE, CLASSIFIER_SHARE = 0.7, 0.15
 # A column drives the shift if it explains this share of what the leading columns do, or leaves this share uncovered.
 DRIVING_SHARE = 0.05
-NOTABLE_SHARE = HARMLESS_SHARE
 
 
 def set_aside(schema: Schema) -> dict[str, str]:
@@ -46,7 +45,7 @@ def diagnose(encoder: Encoder, overlap: Overlap, source: np.ndarray, target: np.
     gaps = pd.Series(imbalance(source, target, encoder.scales.levels > 0), encoder.names)
     p_value, moved, whole = _test(overlap.whole) if overlap.folded else (0.0, np.empty(0), overlap.whole)
     outside = _ranked(pd.Series(overlap.by_column))
-    outside = outside[outside >= max(NOTABLE_SHARE, outside.iloc[0] / 10)]
+    outside = outside[outside >= max(HARMLESS_SHARE, outside.iloc[0] / 10)]
     gains = _ranked(sum((survey.importance for survey in whole.surveys), 0 * gaps))
     leading = list(gains.index[gains > DRIVING_SHARE * gains.iloc[:3].sum()])
 
@@ -70,7 +69,7 @@ def diagnose(encoder: Encoder, overlap: Overlap, source: np.ndarray, target: np.
             ).index[:5]
             verdict, drivers = "shift", list(dict.fromkeys(found))
             reason = f"The target differs from the source ({p}){f', mostly in {listing(drivers)}' if drivers else ''}."
-        if overlap.share >= NOTABLE_SHARE:
+        if overlap.share >= HARMLESS_SHARE:
             notes.append(f"{uncovered} Weights speak only for the rest.")
     if rounded := [encoder.schema.of("ratio")[j].name for j in encoder.grids]:
         notes.append(f"One sample gives {listing(rounded)} more coarsely, so the other was rounded to match.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dre.decisions import METRICS, Estimate
 from dre.pipeline.outcome import Outcome
-from dre.ratio.verdict import NOTABLE_SHARE
+from dre.ratio.overlap import HARMLESS_SHARE
 from dre.report.text import number
 from dre.shift.diagnosis import listing
 
@@ -134,7 +134,7 @@ def _weigh(outcome: Outcome) -> Step:
 
 
 def _label(outcome: Outcome) -> Step | None:
-    if outcome.diagnosis.uncovered_share >= NOTABLE_SHARE:
+    if outcome.diagnosis.uncovered_share >= HARMLESS_SHARE:
         return Step(
             "Add labelled rows from the part of the target that the source lacks.", "No weight can stand in for them."
         )
